@@ -15,6 +15,9 @@ use crate::units::{Nanos, Size};
 /// Steps between looks at the stop flag, the backlog and the clock's progress.
 const STEPS_PER_LOOK: u32 = 1 << 16;
 
+/// The books of this many clients stay in the processor's cache by themselves.
+const CLIENTS_IN_CACHE: u64 = 4096;
+
 /// What trials that run side by side share.
 #[derive(Debug)]
 pub struct Watch<'a> {
@@ -53,6 +56,7 @@ struct World {
     /// The server's job for each attempt in flight, by the attempt's slot.
     jobs: Vec<Handle>,
     last_sender: u8,
+    outgrows_cache: bool,
 }
 
 /// Simulates one variant under one seed.
@@ -86,6 +90,7 @@ fn simulate(
         recorder: ClientRecorder::new(plan, log),
         jobs: Vec::new(),
         last_sender: 0,
+        outgrows_cache: client_count > CLIENTS_IN_CACHE,
     };
     let mut server_recorder = ServerRecorder::new(plan);
     let (mut reported, mut looks_at_one_instant, mut halted) = (Nanos::ZERO, 0, None);
@@ -168,6 +173,11 @@ impl World {
             Command::Send { flight, request } => {
                 if flight.slot() >= self.jobs.len() {
                     self.jobs.resize(flight.slot() + 1, Handle::default());
+                }
+                if self.outgrows_cache
+                    && let Some(client) = self.clients.prefetch()
+                {
+                    self.server.prefetch(client);
                 }
                 self.last_sender = request.group;
                 self.jobs[flight.slot()] = self.server.accept(now, request, flight);

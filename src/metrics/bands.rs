@@ -3,6 +3,7 @@
 //! An hdrhistogram takes too long to scan and clear once a bin, so this keeps 64 steps an octave,
 //! which is within 0.8%, and looks only at the range in use.
 
+use super::steps::Steps;
 use crate::units::Nanos;
 
 const STEP_BITS: u32 = 6;
@@ -11,14 +12,8 @@ const STEPS: usize = 1 << STEP_BITS;
 /// The heat map's resolution.
 pub const BANDS_PER_OCTAVE: usize = 2;
 
-fn step_of(micros: u64) -> usize {
-    let shift = (micros | STEPS as u64).ilog2() - STEP_BITS;
-    ((shift as usize) << STEP_BITS) + (micros >> shift) as usize
-}
-
 fn start_of(step: usize) -> u64 {
-    let shift = (step / STEPS).saturating_sub(1);
-    ((step - (shift << STEP_BITS)) as u64) << shift
+    Steps::<STEP_BITS>::start_of(step)
 }
 
 /// The latencies that a band holds: from the first, up to but not including the second.
@@ -29,7 +24,7 @@ pub fn band_range_ms(band: u8) -> (f64, f64) {
 
 #[derive(Debug)]
 pub struct BinLatency {
-    counts: Vec<u32>,
+    steps: Steps<STEP_BITS>,
     lowest: usize,
     highest: usize,
 }
@@ -44,15 +39,14 @@ pub struct Reduced {
 
 impl Default for BinLatency {
     fn default() -> Self {
-        Self { counts: vec![0; step_of(u64::MAX / 1000) + 1], lowest: usize::MAX, highest: 0 }
+        Self { steps: Steps::default(), lowest: usize::MAX, highest: 0 }
     }
 }
 
 impl BinLatency {
     #[inline]
     pub fn record(&mut self, latency: Nanos) {
-        let step = step_of(latency.0 / 1000);
-        self.counts[step] += 1;
+        let step = self.steps.record(latency);
         (self.lowest, self.highest) = (self.lowest.min(step), self.highest.max(step));
     }
 
@@ -61,12 +55,14 @@ impl BinLatency {
         let mut reduced = Reduced::default();
         let (lowest, highest) =
             (std::mem::replace(&mut self.lowest, usize::MAX), std::mem::take(&mut self.highest));
-        let Some(counts) = self.counts.get_mut(lowest..=highest) else { return reduced };
-        let total: u64 = counts.iter().map(|count| u64::from(*count)).sum();
+        let Some(counts) = self.steps.counts_mut().get_mut(lowest..=highest) else {
+            return reduced;
+        };
+        let total: u64 = counts.iter().sum();
         let mut seen = 0;
         for (count, step) in counts.iter_mut().zip(lowest..).filter(|(count, _)| **count > 0) {
             let count = std::mem::take(count);
-            seen += u64::from(count);
+            seen += count;
             let middle_ms = || ((start_of(step) + start_of(step + 1)) / 2) as f32 / 1e3;
             for (percent, found) in [(50, &mut reduced.p50_ms), (99, &mut reduced.p99_ms)] {
                 if found.is_none() && seen * 100 >= total * percent {
@@ -75,8 +71,8 @@ impl BinLatency {
             }
             let band = (step * BANDS_PER_OCTAVE / STEPS) as u8;
             match reduced.bands.last_mut() {
-                Some((last, calls)) if *last == band => *calls += count,
-                _ => reduced.bands.push((band, count)),
+                Some((last, calls)) if *last == band => *calls += count as u32,
+                _ => reduced.bands.push((band, count as u32)),
             }
         }
         reduced

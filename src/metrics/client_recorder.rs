@@ -1,7 +1,7 @@
 //! Records the clients' side of a trial. Memory follows bins and clients, never attempts.
 
 use super::bands::BinLatency;
-use super::latency::{Latencies, Latency, Percentiles};
+use super::latency::{Latencies, Latency, LatencyCounts, Percentiles};
 use super::plan::Plan;
 use super::recovery::RecoveryWatch;
 use super::series::{ClientBin, ClientFrame, Series};
@@ -34,9 +34,9 @@ pub struct ClientRecorder {
     bin_start: Nanos,
     at_bin_start: ClientTally,
     series: Series,
-    latency: Latencies,
+    attempt_latency: Vec<(Outcome, LatencyCounts)>,
     /// Each group's call latency and last success.
-    groups: Vec<(Latency, Option<Nanos>)>,
+    groups: Vec<(LatencyCounts, Option<Nanos>)>,
     bin_latency: BinLatency,
     return_step: Nanos,
     returns: Vec<u32>,
@@ -89,7 +89,7 @@ impl ClientRecorder {
             bin_start: Nanos::ZERO,
             at_bin_start: ClientTally::default(),
             series: Series::default(),
-            latency: Latencies::default(),
+            attempt_latency: Vec::new(),
             groups: vec![Default::default(); plan.groups.len()],
             bin_latency: BinLatency::default(),
             return_step: plan.return_step(),
@@ -111,14 +111,23 @@ impl ClientRecorder {
     #[inline]
     pub fn attempt(&mut self, row: &AttemptRow) {
         if let Some((now, outcome)) = row.end {
-            self.latency.of_attempts(outcome).record(now - row.sent);
-            if self.first_failure.is_none() && !outcome.is_success() {
-                self.first_failure = Some(now);
-            }
+            let known = self.attempt_latency.iter_mut().find(|known| known.0 == outcome);
+            match known {
+                Some((_, latency)) => latency.record(now - row.sent),
+                None => self.first_of(outcome, now).record(now - row.sent),
+            };
         }
         if let Some(log) = &mut self.log {
             log(row);
         }
+    }
+
+    #[cold]
+    fn first_of(&mut self, outcome: Outcome, now: Nanos) -> &mut LatencyCounts {
+        if !outcome.is_success() {
+            self.first_failure.get_or_insert(now);
+        }
+        &mut self.attempt_latency.push_mut((outcome, LatencyCounts::default())).1
     }
 
     #[inline]
@@ -166,8 +175,10 @@ impl ClientRecorder {
 
     /// The facts so far, without those that need a look at every client. `sizes` are the groups'.
     pub fn so_far(&self, frame: &ClientFrame, sizes: &[u64]) -> (ClientFacts, Latencies) {
-        let mut latency = self.latency.clone();
-        self.groups.iter().for_each(|group| latency.calls.merge(&group.0));
+        let mut latency = Latencies::default();
+        for (outcome, counts) in &self.attempt_latency {
+            *latency.of_attempts(*outcome) = counts.into();
+        }
         let facts = |state: &GroupState, clients, calls: &Latency, last_success| GroupFacts {
             clients,
             tally: state.tally,
@@ -178,7 +189,11 @@ impl ClientRecorder {
             ..GroupFacts::default()
         };
         let groups = (frame.groups.iter().zip(sizes).zip(&self.groups))
-            .map(|((state, size), (calls, last_success))| facts(state, *size, calls, *last_success))
+            .map(|((state, size), (counts, last_success))| {
+                let calls = Latency::from(counts);
+                latency.calls.merge(&calls);
+                facts(state, *size, &calls, *last_success)
+            })
             .collect();
         let last_success = self.groups.iter().filter_map(|group| group.1).max();
         let facts = ClientFacts {

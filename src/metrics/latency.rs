@@ -3,11 +3,15 @@
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::steps::Steps;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Latency(Histogram<u64>);
+
+/// Counts in a histogram's own buckets, for where every attempt is recorded.
+pub(super) type LatencyCounts = Steps<10>;
 
 /// A histogram's bucket: `count` samples from `from_us` up to, but not including, `to_us`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +33,17 @@ pub struct Percentiles {
 impl Default for Latency {
     fn default() -> Self {
         Self(Histogram::new(3).expect("three digits is a valid precision"))
+    }
+}
+
+impl From<&LatencyCounts> for Latency {
+    fn from(steps: &LatencyCounts) -> Self {
+        let mut latency = Self::default();
+        // From the top, so that the histogram grows only once.
+        for (step, count) in steps.counts().iter().enumerate().rev().filter(|step| *step.1 > 0) {
+            latency.record_micros(LatencyCounts::start_of(step), *count);
+        }
+        latency
     }
 }
 
@@ -87,7 +102,6 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    #[inline]
     pub fn of_attempts(&mut self, outcome: Outcome) -> &mut Latency {
         let place =
             self.attempts.iter().position(|known| known.0 == outcome).unwrap_or_else(|| {
@@ -103,5 +117,25 @@ impl Latencies {
         for (outcome, latency) in &other.attempts {
             self.of_attempts(*outcome).merge(latency);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::Dice;
+
+    #[test]
+    fn counting_in_steps_gives_the_histogram_that_recording_gives() {
+        let (mut direct, mut steps) = (Latency::default(), LatencyCounts::default());
+        let mut dice = Dice::new(1);
+        for _ in 0..100_000 {
+            let scale = dice.below(64);
+            let latency = Nanos(dice.below(1 << scale));
+            direct.record(latency);
+            steps.record(latency);
+        }
+        assert!(Latency::from(&steps).buckets().eq(direct.buckets()));
+        assert_eq!(Latency::from(&steps).percentiles(), direct.percentiles());
     }
 }

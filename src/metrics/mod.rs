@@ -19,6 +19,7 @@ mod recovery;
 mod run;
 mod series;
 mod server_recorder;
+mod steps;
 pub mod summary;
 mod trial;
 mod waves;

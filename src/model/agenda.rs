@@ -6,6 +6,8 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
+use prefetch_index::prefetch_index;
+
 use crate::units::Nanos;
 
 const TICK_BITS: u32 = 16;
@@ -115,17 +117,31 @@ impl<T: Tie> Agenda<T> {
     /// Takes the earliest entry.
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
-        if !self.added.is_empty() {
-            self.merge_added();
-        } else if self.current.is_empty() {
-            self.turn()?;
-        }
+        self.bring_up_earliest()?;
         let added = self.added.peek().map_or(Nanos::NEVER, |added| added.0.at);
         self.next = added.min(match self.current.len().checked_sub(2) {
             Some(second) => self.current[second].at,
             None => self.first_slot().map_or(Nanos::NEVER, |index| self.slots[index].earliest),
         });
         Some(self.current.pop()?.item)
+    }
+
+    /// The tie of the earliest entry.
+    #[cold]
+    pub fn next_tie(&mut self) -> Option<u64> {
+        self.bring_up_earliest()?;
+        Some(self.current.last()?.item.tie())
+    }
+
+    /// Makes the earliest entry the last of `current`.
+    #[inline(always)]
+    fn bring_up_earliest(&mut self) -> Option<()> {
+        if !self.added.is_empty() {
+            self.merge_added();
+        } else if self.current.is_empty() {
+            self.turn()?;
+        }
+        Some(())
     }
 
     /// Moves the first of the added entries onto the sorted ones, if it is the earliest of all.
@@ -191,8 +207,12 @@ impl<T: Tie> Agenda<T> {
         let slot = &mut self.slots[index];
         let (full, open) = (std::mem::take(&mut slot.full), std::mem::take(&mut slot.open));
         self.current.shrink_to(if full.is_empty() { CHUNK } else { 64 * CHUNK });
-        for chunk in full.into_iter().chain([open]) {
-            for entry in chunk {
+        let mut chunks = full.into_iter().chain([open]).peekable();
+        while let Some(chunk) = chunks.next() {
+            // Entries that have slept long are no longer in the processor's cache.
+            let following = chunks.peek().map_or(&[][..], Vec::as_slice);
+            for (place, entry) in chunk.into_iter().enumerate() {
+                prefetch_index(following, place);
                 if entry.at.0 >> TICK_BITS == self.tick {
                     self.current.push(entry);
                 } else {

@@ -14,12 +14,19 @@ pub struct Expiries {
     lanes: Vec<VecDeque<(Nanos, Handle)>>,
     /// Those that came out of order: a deadline cut them short, or an event changed the length.
     others: BinaryHeap<Reverse<(Nanos, Handle)>>,
+    /// The latest, not yet filed. An attempt that is refused at once is over before the next.
+    newest: Option<(usize, Nanos, Handle)>,
     next: Nanos,
 }
 
 impl Expiries {
     pub fn new(lanes: usize) -> Self {
-        Self { lanes: vec![VecDeque::new(); lanes], others: BinaryHeap::new(), next: Nanos::NEVER }
+        Self {
+            lanes: vec![VecDeque::new(); lanes],
+            others: BinaryHeap::new(),
+            newest: None,
+            next: Nanos::NEVER,
+        }
     }
 
     /// No timeout fires before this.
@@ -28,14 +35,37 @@ impl Expiries {
         self.next
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, lane: usize, at: Nanos, handle: Handle, alive: impl Fn(Handle) -> bool) {
         self.next = self.next.min(at);
+        self.file_newest(alive);
+        self.newest = Some((lane, at, handle));
+    }
+
+    #[inline(always)]
+    fn file_newest(&mut self, alive: impl Fn(Handle) -> bool) {
+        let Some((lane, at, handle)) = self.newest.take().filter(|newest| alive(newest.2)) else {
+            return;
+        };
+        let queue = &mut self.lanes[lane];
+        if queue.len() < queue.capacity() && queue.back().is_none_or(|last| last.0 <= at) {
+            queue.push_back((at, handle));
+        } else {
+            self.sweep_and_file(lane, at, handle, alive);
+        }
+    }
+
+    /// Sweeping before growing keeps memory in step with the live timeouts.
+    #[inline(never)]
+    fn sweep_and_file(
+        &mut self,
+        lane: usize,
+        at: Nanos,
+        handle: Handle,
+        alive: impl Fn(Handle) -> bool,
+    ) {
         let lane = &mut self.lanes[lane];
-        // An attempt that is refused at once is over before the next is sent.
-        lane.pop_back_if(|last| !alive(last.1));
         if lane.len() == lane.capacity() {
-            // Sweeping before growing keeps memory in step with the live timeouts.
             lane.retain(|entry| alive(entry.1));
             lane.reserve(lane.len().max(32));
         }
@@ -51,6 +81,7 @@ impl Expiries {
 
     /// Takes one live timeout that is due by `now`. Call it until it returns `None`.
     pub fn pop(&mut self, now: Nanos, alive: impl Fn(Handle) -> bool) -> Option<Handle> {
+        self.file_newest(&alive);
         let mut next = Nanos::NEVER;
         for lane in &mut self.lanes {
             while let Some(&(at, handle)) = lane.front() {

@@ -16,9 +16,11 @@ impl Handle {
     }
 }
 
+/// A slot's generation is odd while it is in use. A discarded value stays until it is replaced,
+/// so a value that holds a resource is to be taken out.
 #[derive(Debug)]
 pub struct Slab<T> {
-    slots: Vec<(u32, Option<T>)>,
+    slots: Vec<(u32, T)>,
     free: Vec<u32>,
 }
 
@@ -37,48 +39,46 @@ impl<T> Slab<T> {
     /// Builds the value in its slot. Copying one that was just built stalls the processor.
     #[inline(always)]
     pub fn insert_with(&mut self, value: impl FnOnce() -> T) -> Handle {
-        let slot = self.free.pop().unwrap_or_else(|| self.grow());
+        let Some(slot) = self.free.pop() else { return self.grow(value()) };
         let (generation, place) = &mut self.slots[slot as usize];
-        place.get_or_insert_with(value);
+        *generation = generation.wrapping_add(1);
+        *place = value();
         Handle { slot, generation: *generation }
     }
 
     #[cold]
-    fn grow(&mut self) -> u32 {
-        self.slots.push((1, None));
-        self.slots.len() as u32 - 1
+    fn grow(&mut self, value: T) -> Handle {
+        self.slots.push((1, value));
+        Handle { slot: self.slots.len() as u32 - 1, generation: 1 }
     }
 
+    /// Frees an entry's slot, and lends its value for a last look.
     #[inline]
-    pub fn remove(&mut self, handle: Handle) -> Option<T> {
-        self.vacate(handle)?.take()
-    }
-
-    /// Removes an entry without copying it out.
-    #[inline]
-    pub fn discard(&mut self, handle: Handle) {
-        if let Some(place) = self.vacate(handle) {
-            *place = None;
+    pub fn discard(&mut self, handle: Handle) -> Option<&mut T> {
+        match self.slots.get_mut(handle.slot()) {
+            Some((generation, value)) if *generation == handle.generation => {
+                *generation = generation.wrapping_add(1);
+                self.free.push(handle.slot);
+                Some(value)
+            }
+            _ => None,
         }
     }
 
     #[inline]
-    fn vacate(&mut self, handle: Handle) -> Option<&mut Option<T>> {
-        let (generation, place) =
-            self.slots.get_mut(handle.slot()).filter(|slot| slot.0 == handle.generation)?;
-        *generation = generation.wrapping_add(1);
-        self.free.push(handle.slot);
-        Some(place)
-    }
-
-    #[inline]
     pub fn get(&self, handle: Handle) -> Option<&T> {
-        self.slots.get(handle.slot()).filter(|slot| slot.0 == handle.generation)?.1.as_ref()
+        match self.slots.get(handle.slot()) {
+            Some((generation, value)) if *generation == handle.generation => Some(value),
+            _ => None,
+        }
     }
 
     #[inline]
     pub fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        self.slots.get_mut(handle.slot()).filter(|slot| slot.0 == handle.generation)?.1.as_mut()
+        match self.slots.get_mut(handle.slot()) {
+            Some((generation, value)) if *generation == handle.generation => Some(value),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -91,9 +91,8 @@ impl<T> Slab<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
-        self.slots.iter().zip(0..).filter_map(|((generation, value), slot)| {
-            Some((Handle { slot, generation: *generation }, value.as_ref()?))
-        })
+        let in_use = self.slots.iter().zip(0..).filter(|((generation, _), _)| generation % 2 == 1);
+        in_use.map(|((generation, value), slot)| (Handle { slot, generation: *generation }, value))
     }
 }
 

@@ -201,6 +201,13 @@ impl Budget {
         }
     }
 
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        self.windows.prefetch(client);
+        self.spent.prefetch(client);
+        self.under_way.prefetch(client);
+    }
+
     /// The share of the budget that is left, for one client.
     pub fn level(&mut self, spec: &BudgetSpec, client: u32, now: Nanos) -> f64 {
         let key = spec.scope.key(client);

@@ -1,5 +1,6 @@
 //! State kept for each key, made on first use.
 
+use prefetch_index::prefetch_index;
 use rustc_hash::FxHashMap;
 
 /// Keys under 2³² are client or group numbers, which are dense. Larger ones pair a client with a
@@ -27,6 +28,14 @@ impl<T: Default> Keyed<T> {
             self.dense.resize_with(index + 1, T::default);
         }
         &mut self.dense[index]
+    }
+
+    /// Starts a client's state on its way into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        if (client as usize) < self.dense.len() {
+            prefetch_index(&self.dense, client as usize);
+        }
     }
 
     pub fn forget(&mut self, key: u64) {

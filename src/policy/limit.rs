@@ -2,7 +2,7 @@
 
 use super::keyed::Keyed;
 use super::nginx::{Lookup, ReqRule, ReqZone};
-use super::refusal::RefusalSpec;
+use super::refusal::{RefusalSpec, RetryAfter};
 use super::reply::{Dialect, ErrorCode};
 use super::spread::Pace;
 use super::token_bucket::TokenBuckets;
@@ -114,6 +114,14 @@ pub struct Account {
 }
 
 impl LimitSpec {
+    /// Whether a reply depends on how much is left, or on when there will be more.
+    #[inline]
+    pub fn tells(&self, admitted: bool) -> bool {
+        let hints_at_relief =
+            matches!(self.refusal.retry_after, RetryAfter::Relief | RetryAfter::Spread);
+        self.headers.is_some() || (hints_at_relief && !admitted)
+    }
+
     #[inline]
     pub fn account(&self, group: u8, client: u32, replica: u32) -> Account {
         let holder = match self.key {
@@ -154,8 +162,15 @@ impl Books {
     }
 
     /// Judges a request and charges it, except that `nginx_req` waits for [`Self::charge`].
+    /// `is_told` says, given `admitted`, whether the rest of the verdict is worth working out.
     #[inline]
-    pub fn judge(&mut self, rule: &LimitRule, account: Account, now: Nanos) -> Verdict {
+    pub fn judge(
+        &mut self,
+        rule: &LimitRule,
+        account: Account,
+        is_told: impl Fn(bool) -> bool,
+        now: Nanos,
+    ) -> Verdict {
         let key = account.key;
         let count_up = |count: &mut u32, limit: u32, relief| {
             let admitted = *count < limit;
@@ -165,6 +180,9 @@ impl Books {
         match *rule {
             LimitRule::TokenBucket { burst, .. } => {
                 let taken = self.buckets.take(key, burst, now);
+                if !is_told(taken.granted) {
+                    return Verdict { admitted: taken.granted, remaining: 0, relief: Nanos::ZERO };
+                }
                 let remaining = (taken.left + 1e-6) as u32;
                 let relief = self.buckets.time_for(f64::from(remaining) + 1.0 - taken.left);
                 Verdict { admitted: taken.granted, remaining, relief }
@@ -231,6 +249,14 @@ impl Books {
         *count = count.saturating_sub(1);
     }
 
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        self.buckets.prefetch(client);
+        self.periods.prefetch(client);
+        self.recent.prefetch(client);
+        self.counts.prefetch(client);
+    }
+
     /// Wipes a key, so that its number can go to another client. Held places drain by themselves.
     pub fn forget(&mut self, rule: &LimitRule, account: Account) {
         match rule {
@@ -253,7 +279,7 @@ mod tests {
         let account = Account { replica: 0, key: 0 };
         millis
             .iter()
-            .map(|at| books.judge(rule, account, Nanos::from_millis(*at)).admitted)
+            .map(|at| books.judge(rule, account, |_| true, Nanos::from_millis(*at)).admitted)
             .collect()
     }
 
@@ -275,9 +301,10 @@ mod tests {
         let rule = LimitRule::NginxConn { max: 5, capacity: 2, fail_open: false };
         let mut books = Books::default();
         let account = |key| Account { replica: 0, key };
-        let seen = [0, 1, 2, 1].map(|key| books.judge(&rule, account(key), Nanos::ZERO).admitted);
+        let seen = [0, 1, 2, 1]
+            .map(|key| books.judge(&rule, account(key), |_| true, Nanos::ZERO).admitted);
         assert_eq!(seen, [true, true, false, true]);
         books.release(account(0));
-        assert!(books.judge(&rule, account(2), Nanos::ZERO).admitted);
+        assert!(books.judge(&rule, account(2), |_| true, Nanos::ZERO).admitted);
     }
 }

@@ -49,6 +49,11 @@ impl TokenBuckets {
         Nanos((tokens / self.per_nano + 0.001) as u64)
     }
 
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        self.full_at.prefetch(client);
+    }
+
     pub fn forget(&mut self, key: u64) {
         self.full_at.forget(key);
     }

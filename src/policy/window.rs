@@ -8,6 +8,8 @@ use crate::units::Nanos;
 #[derive(Clone, Debug, Default)]
 pub struct Window {
     times: VecDeque<Nanos>,
+    /// Events before this have left the window, even if an event has since made it longer.
+    kept_from: Nanos,
     forever: u64,
 }
 
@@ -16,22 +18,35 @@ impl Window {
     pub fn add(&mut self, now: Nanos, span: Nanos) {
         if span == Nanos::NEVER {
             self.forever += 1;
-        } else {
-            self.count(now, span);
-            self.times.push_back(now);
+            return;
         }
+        self.slide(now, span);
+        // The oldest events are far away in memory, so they are left until their room is needed.
+        if self.times.len() == self.times.capacity() {
+            self.drop_old();
+        }
+        self.times.push_back(now);
     }
 
     #[inline]
     pub fn count(&mut self, now: Nanos, span: Nanos) -> u64 {
-        while self.times.front().is_some_and(|time| *time + span <= now) {
-            self.times.pop_front();
-        }
+        self.slide(now, span);
+        self.drop_old();
         self.times.len() as u64 + if span == Nanos::NEVER { self.forever } else { 0 }
     }
 
-    /// The time of the event that has `skip` older ones before it.
+    /// The time of the event that had `skip` older ones before it at the last count.
     pub fn oldest(&self, skip: u64) -> Option<Nanos> {
         self.times.get(skip as usize).copied()
+    }
+
+    #[inline]
+    fn slide(&mut self, now: Nanos, span: Nanos) {
+        self.kept_from = self.kept_from.max(now + Nanos(1) - span);
+    }
+
+    #[inline]
+    fn drop_old(&mut self) {
+        while self.times.pop_front_if(|time| *time < self.kept_from).is_some() {}
     }
 }

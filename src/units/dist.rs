@@ -15,12 +15,23 @@ const Z99: f64 = 2.326_347_874_040_841;
 pub enum Dist {
     Fixed(Nanos),
     Uniform(Nanos, Nanos),
-    Exponential { mean: Nanos },
-    LogNormal { median: Nanos, p99: Nanos },
+    Exponential {
+        mean: Nanos,
+    },
+    /// Made by [`Dist::log_normal`], which works out `sigma`.
+    LogNormal {
+        median: Nanos,
+        p99: Nanos,
+        sigma: f64,
+    },
 }
 
 impl Dist {
     pub const ZERO: Self = Self::Fixed(Nanos::ZERO);
+
+    pub fn log_normal(median: Nanos, p99: Nanos) -> Self {
+        Self::LogNormal { median, p99, sigma: (p99.secs() / median.secs()).ln() / Z99 }
+    }
 
     /// Inlined, so that a fixed value does not pay for its dice.
     #[inline(always)]
@@ -33,9 +44,9 @@ impl Dist {
             Self::Fixed(value) => value,
             Self::Uniform(low, high) => low + (high - low).scaled(dice.unit()),
             Self::Exponential { mean } => mean.scaled(Exp1.sample(&mut dice)),
-            Self::LogNormal { median, p99 } => {
+            Self::LogNormal { median, sigma, .. } => {
                 let z: f64 = StandardNormal.sample(&mut dice);
-                median.scaled((sigma(median, p99) * z).exp())
+                median.scaled((sigma * z).exp())
             }
         }
     }
@@ -44,9 +55,7 @@ impl Dist {
         match *self {
             Self::Fixed(mean) | Self::Exponential { mean } => mean,
             Self::Uniform(low, high) => low + Nanos((high - low).0 / 2),
-            Self::LogNormal { median, p99 } => {
-                median.scaled((sigma(median, p99).powi(2) / 2.0).exp())
-            }
+            Self::LogNormal { median, sigma, .. } => median.scaled((sigma.powi(2) / 2.0).exp()),
         }
     }
 
@@ -63,16 +72,13 @@ impl Dist {
             (Self::Exponential { mean: a }, Self::Exponential { mean: b }) => {
                 Self::Exponential { mean: mix(a, b) }
             }
-            (Self::LogNormal { median: a, p99: b }, Self::LogNormal { median: c, p99: d }) => {
-                Self::LogNormal { median: mix(a, c), p99: mix(b, d) }
-            }
+            (
+                Self::LogNormal { median: a, p99: b, .. },
+                Self::LogNormal { median: c, p99: d, .. },
+            ) => Self::log_normal(mix(a, c), mix(b, d)),
             _ => return None,
         })
     }
-}
-
-fn sigma(median: Nanos, p99: Nanos) -> f64 {
-    (p99.secs() / median.secs()).ln() / Z99
 }
 
 fn in_order<T: PartialOrd>(low: T, high: T, text: &str) -> Result<(T, T), String> {
@@ -108,7 +114,7 @@ impl FromStr for Dist {
             ("uniform", [low, high]) => uniform(low, high, &text),
             ("lognormal", [median, p99]) => match in_order(median.parse()?, p99.parse()?, &text)? {
                 (Nanos::ZERO, _) => Err("a lognormal's median must be above zero".into()),
-                (median, p99) => Ok(Self::LogNormal { median, p99 }),
+                (median, p99) => Ok(Self::log_normal(median, p99)),
             },
             _ => Err(format!(
                 "`{text}` is not a distribution such as \"10ms\", \"5ms..15ms\", \"exp(10ms)\" or \"lognormal(10ms, 80ms)\""
@@ -123,7 +129,7 @@ impl fmt::Display for Dist {
             Self::Fixed(value) => write!(f, "{value}"),
             Self::Uniform(low, high) => write!(f, "{low}..{high}"),
             Self::Exponential { mean } => write!(f, "exp({mean})"),
-            Self::LogNormal { median, p99 } => write!(f, "lognormal({median}, {p99})"),
+            Self::LogNormal { median, p99, .. } => write!(f, "lognormal({median}, {p99})"),
         }
     }
 }

@@ -113,7 +113,7 @@ impl Bench {
     fn collect(&mut self, now: u64) {
         self.server.drain_outputs(|output| {
             if let Output::Reply { ticket, reply } = *output {
-                self.replies[self.tickets.remove(ticket).unwrap()] = Some((now, reply));
+                self.replies[*self.tickets.discard(ticket).unwrap()] = Some((now, reply));
             }
         });
     }

@@ -10,7 +10,7 @@ use crate::units::{Dice, Nanos};
 pub enum Wait {
     /// Its arrival, after which its source makes the next.
     Arrival,
-    /// Its arrival, outside the group's usual pattern: a burst.
+    /// Its arrival, which leads to no other: an open loop's call, or a burst's.
     Extra,
     /// Its arrival, because the server dropped the client's connection.
     Reconnect,

@@ -3,9 +3,12 @@
 use std::collections::VecDeque;
 
 use super::arrivals::Source;
-use super::call::Call;
-use super::tally::{ClientRecord, ClientTally, GroupState};
-use crate::model::settings::{Connection, GroupSpec};
+use super::call::{Call, Wait};
+use super::records::Records;
+use super::tally::{ClientTally, GroupState};
+use crate::model::agenda::Agenda;
+use crate::model::request::Request;
+use crate::model::settings::{Arrival, Connection, GroupSpec};
 use crate::policy::breaker::Breaker;
 use crate::policy::budget::{Budget, Scope};
 use crate::policy::keyed::Keyed;
@@ -33,7 +36,7 @@ pub struct Group {
     pub tally: ClientTally,
     pub in_flight: u64,
     pub waiting: u64,
-    pub records: Vec<ClientRecord>,
+    pub records: Records,
     pub budget: Budget,
     pub breakers: Keyed<Breaker>,
     pub throttle: Throttle,
@@ -52,7 +55,7 @@ impl Group {
             tally: ClientTally::default(),
             in_flight: 0,
             waiting: 0,
-            records: vec![ClientRecord::default(); spec.count as usize],
+            records: Records::new(spec.count),
             budget: Budget::default(),
             breakers: Keyed::default(),
             throttle: Throttle::default(),
@@ -62,9 +65,131 @@ impl Group {
         }
     }
 
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        self.budget.prefetch(client);
+        self.breakers.prefetch(client);
+        self.idle_connections.prefetch(client);
+    }
+
+    /// Wakes a call, numbering it if it is new. True if it may send now; false if it waits again.
+    #[inline(always)]
+    pub fn wake(
+        &mut self,
+        spec: &GroupSpec,
+        call: &mut Call,
+        calls: &mut u32,
+        now: Nanos,
+        agenda: &mut Agenda<Call>,
+    ) -> Result<bool, GiveUp> {
+        if call.has_arrived() {
+            self.waiting -= u64::from(call.attempts > 0);
+        } else {
+            if call.wait == Wait::Arrival {
+                self.source.arrive(spec, call, agenda);
+            }
+            if spec.reconnect.is_some() && call.wait != Wait::Reconnect {
+                *self.open_calls.at(call.client.into()) += 1;
+            }
+            self.tally.calls += 1;
+            call.number = std::mem::replace(calls, calls.wrapping_add(1));
+            if let Some(cap) = &spec.in_flight {
+                let line = self.lines.at(cap.scope.key(call.client));
+                if line.active >= cap.max {
+                    if !cap.wait {
+                        return Err(GiveUp::Throttled);
+                    }
+                    line.waiting.push_back(*call);
+                    return Ok(false);
+                }
+                (line.active, call.capped) = (line.active + 1, true);
+            }
+        }
+        let deadline = call.due + spec.deadline;
+        if now >= deadline {
+            return Err(GiveUp::Deadline);
+        }
+        if let Some(throttle) = spec.throttle.as_ref().filter(|_| call.wait != Wait::Turn) {
+            let turn = self
+                .throttle
+                .turn(throttle, call.client, (now, deadline), call.attempt_dice())
+                .ok_or(GiveUp::Throttled)?;
+            if turn > now {
+                self.waiting += u64::from(call.attempts > 0);
+                agenda.push(turn.min(deadline), Call { wait: Wait::Turn, ..*call });
+                return Ok(false);
+            }
+        }
+        if let Some(breaker) = &spec.breaker
+            && !self.breakers.at(breaker.scope.key(call.client)).admit(
+                breaker,
+                call.attempts == 0,
+                now,
+            )
+        {
+            return Err(GiveUp::Breaker);
+        }
+        Ok(true)
+    }
+
+    /// Enters a call's next attempt in the books, and gives its request.
+    #[inline(always)]
+    pub fn attempt(&mut self, spec: &GroupSpec, call: &mut Call, now: Nanos) -> Request {
+        let first_try = call.attempts == 0;
+        if let Some(budget) = spec.budget.as_ref().filter(|_| first_try) {
+            self.budget.first_try(budget, call.client, now);
+        }
+        call.attempts = call.attempts.saturating_add(1);
+        self.tally.attempts += 1;
+        self.tally.retries += u64::from(!first_try);
+        self.in_flight += 1;
+        Request {
+            dice: call.attempt_dice(),
+            client: self.first_client + call.client,
+            call: call.number,
+            group: call.group,
+            new_connection: self.take_connection(spec, call.client),
+            idempotent: spec.idempotency_key,
+            keyless: matches!(&spec.arrival, Arrival::Trace(trace) if trace.keys[call.client as usize].is_empty()),
+        }
+    }
+
+    /// Closes a call, and wakes whatever waited for that.
+    #[inline]
+    pub fn end(
+        &mut self,
+        spec: &GroupSpec,
+        call: &Call,
+        result: Result<(), GiveUp>,
+        now: Nanos,
+        agenda: &mut Agenda<Call>,
+    ) {
+        match result {
+            Ok(()) => self.tally.succeeded += 1,
+            Err(reason) => self.tally.count_giving_up(reason),
+        }
+        self.records.close(call, result.is_ok());
+        if let Some(budget) = spec.budget.as_ref().filter(|_| call.attempts > 0) {
+            self.budget.call_ended(budget, call.client, result.is_ok(), call.receipt, now);
+        }
+        if spec.reconnect.is_some() {
+            *self.open_calls.at(call.client.into()) -= 1;
+        }
+        if call.looping {
+            self.source.think(spec, call, now, agenda);
+        }
+        if let Some(cap) = spec.in_flight.as_ref().filter(|_| call.capped) {
+            let line = self.lines.at(cap.scope.key(call.client));
+            match line.waiting.pop_front() {
+                Some(next) => agenda.push(now, Call { wait: Wait::Place, capped: true, ..next }),
+                None => line.active -= 1,
+            }
+        }
+    }
+
     /// Takes a free connection. True if there was none and the client must connect.
     #[inline]
-    pub fn take_connection(&mut self, spec: &GroupSpec, client: u32) -> bool {
+    fn take_connection(&mut self, spec: &GroupSpec, client: u32) -> bool {
         self.idle_of(spec, client)
             .is_none_or(|idle| std::mem::replace(idle, idle.saturating_sub(1)) == 0)
     }
@@ -98,9 +223,7 @@ impl Group {
             self.tally.count_failure(reply);
             call.throttled += u8::from(reply.is_throttle());
             if call.throttled == u8::MAX {
-                let record = &mut self.records[call.client as usize];
-                record.throttled =
-                    record.throttled.saturating_add(std::mem::take(&mut call.throttled).into());
+                self.records.take_throttled(call);
             }
         }
         if let Some(breaker) = &spec.breaker {

@@ -5,26 +5,30 @@
 mod arrivals;
 mod call;
 mod group;
+mod open_loops;
+mod records;
 mod tally;
 
 use std::sync::Arc;
 
 pub use call::Call;
-pub use tally::{ClientRecord, ClientTally, GroupState, Observer};
+pub use records::ClientRecord;
+pub use tally::{ClientTally, GroupState, Observer};
 pub(crate) use tally::{counters, is_zero};
 
 use self::arrivals::Source;
 use self::call::Wait;
 use self::group::Group;
+use self::open_loops::OpenLoops;
+use self::records::Records;
 use super::agenda::Agenda;
 use super::expiries::Expiries;
 use super::request::Request;
-use super::settings::{Arrival, GroupSpec, Settings};
+use super::settings::Settings;
 use super::slab::{Handle, Slab};
 use super::timeline::{Action, Cursor, Timeline};
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
-use crate::policy::retry::GiveUp;
 use crate::units::{Dice, Nanos, Purpose};
 
 /// What the clients ask an engine to do.
@@ -48,6 +52,7 @@ pub struct Clients {
     cursor: Cursor,
     groups: Vec<Group>,
     agenda: Agenda<Call>,
+    open_loops: OpenLoops,
     flights: Slab<Flight>,
     timeouts: Expiries,
     calls: u32,
@@ -70,6 +75,7 @@ impl Clients {
         }
         Self {
             timeouts: Expiries::new(groups.len()),
+            open_loops: OpenLoops::new(&settings.groups, Dice::new(seed)),
             settings,
             cursor: Cursor::new(timeline),
             groups,
@@ -83,7 +89,8 @@ impl Clients {
     /// When [`Self::step`] next has something to do.
     #[inline]
     pub fn next_wake(&self) -> Nanos {
-        self.agenda.next().min(self.timeouts.next()).min(self.cursor.next())
+        let next_call = self.agenda.next().min(self.open_loops.next());
+        next_call.min(self.timeouts.next().min(self.cursor.next()))
     }
 
     /// Does one thing that is due at `now`, which must be [`Self::next_wake`].
@@ -96,9 +103,16 @@ impl Clients {
             let flight = self.timeouts.pop(now, |flight| self.flights.contains(flight))?;
             self.reply(now, flight, &Reply::new(Outcome::Timeout), observer);
             Some(Command::Abandon { flight })
+        } else if self.open_loops.next() <= now
+            && (self.agenda.next() > now || self.open_loops.next_tie() < self.agenda.next_tie())
+        {
+            let call = self.open_loops.pop(&self.settings.groups)?;
+            let flight = self.flights.insert_with(|| Flight { call, sent: now });
+            self.launch(flight, now)
         } else {
             let call = self.agenda.pop()?;
-            self.wake(call, now)
+            let flight = self.flights.insert_with(|| Flight { call, sent: now });
+            self.launch(flight, now)
         }
     }
 
@@ -111,25 +125,26 @@ impl Clients {
         reply: &Reply,
         observer: &mut impl Observer,
     ) {
-        let Some(Flight { mut call, sent }) = self.flights.remove(flight) else { return };
-        let (spec, group) = (
-            &self.settings.groups[usize::from(call.group)],
-            &mut self.groups[usize::from(call.group)],
-        );
-        observer.attempt_ended(&call, sent, now, reply.outcome);
-        group.record(spec, &mut call, reply, sent, now);
+        let Some(Flight { call, sent }) = self.flights.get_mut(flight) else { return };
+        let index = usize::from(call.group);
+        let (spec, group) = (&self.settings.groups[index], &mut self.groups[index]);
+        observer.attempt_ended(call, *sent, now, reply.outcome);
+        group.record(spec, call, reply, *sent, now);
         if reply.outcome.is_success() {
-            observer.call_succeeded(&call, now);
-            return self.end(&call, Ok(()), now);
-        }
-        match group.retry_time(spec, &mut call, reply, now) {
-            Ok(at) => {
-                group.waiting += 1;
-                observer.retry_scheduled(at);
-                self.agenda.push(at, Call { wait: Wait::Retry, ..call });
+            observer.call_succeeded(call, now);
+            group.end(spec, call, Ok(()), now, &mut self.agenda);
+        } else {
+            match group.retry_time(spec, call, reply, now) {
+                Ok(at) => {
+                    group.waiting += 1;
+                    observer.retry_scheduled(at);
+                    call.wait = Wait::Retry;
+                    self.agenda.push(at, *call);
+                }
+                Err(reason) => group.end(spec, call, Err(reason), now, &mut self.agenda),
             }
-            Err(reason) => self.end(&call, Err(reason), now),
         }
+        self.flights.discard(flight);
     }
 
     /// The server has closed every connection. Idle clients that reconnect call at once.
@@ -154,6 +169,16 @@ impl Clients {
                 }
             }
         }
+    }
+
+    /// Starts the books of an open loop's next client on their way into the processor's cache,
+    /// and gives its number. With many clients, waiting for memory is much of the work.
+    #[inline]
+    pub fn prefetch(&self) -> Option<u32> {
+        let (group, client) = self.open_loops.next_caller()?;
+        let group = &self.groups[usize::from(group)];
+        group.prefetch(client);
+        Some(group.first_client + client)
     }
 
     /// Switches to a timeline that differs only in what is still to come.
@@ -205,17 +230,15 @@ impl Clients {
         let mut records: Vec<_> =
             self.groups.iter_mut().map(|group| std::mem::take(&mut group.records)).collect();
         for call in self.open_calls() {
-            records[usize::from(call.group)][call.client as usize].add(call, false);
+            records[usize::from(call.group)].close(call, false);
         }
-        records
+        records.into_iter().map(Records::finish).collect()
     }
 
     fn enter_phase(&mut self, now: Nanos) {
         let phase = self.cursor.enter();
         self.settings = phase.settings;
-        for (spec, group) in self.settings.groups.iter().zip(&mut self.groups) {
-            group.source.configure(spec, now, &mut self.agenda);
-        }
+        self.open_loops.configure(&self.settings.groups, now);
         for action in phase.actions {
             if let Action::Burst { group, calls, within } = action {
                 let spec = &self.settings.groups[usize::from(group)];
@@ -230,126 +253,26 @@ impl Clients {
         }
     }
 
+    /// Sends a woken call's next attempt, unless the client's own rules delay or forbid it.
+    /// The call is already in its flight's place, since copying it about is slow.
     #[inline(always)]
-    fn wake(&mut self, mut call: Call, now: Nanos) -> Option<Command> {
-        let (spec, group) = (
-            &self.settings.groups[usize::from(call.group)],
-            &mut self.groups[usize::from(call.group)],
-        );
-        if call.has_arrived() {
-            group.waiting -= u64::from(call.attempts > 0);
-        } else {
-            if call.wait == Wait::Arrival && !group.source.arrive(spec, &mut call, &mut self.agenda)
-            {
-                return None;
-            }
-            if spec.reconnect.is_some() && call.wait != Wait::Reconnect {
-                *group.open_calls.at(call.client.into()) += 1;
-            }
-            group.tally.calls += 1;
-            call.number = self.calls;
-            self.calls = self.calls.wrapping_add(1);
-            if let Some(cap) = &spec.in_flight {
-                let line = group.lines.at(cap.scope.key(call.client));
-                if line.active >= cap.max {
-                    match cap.wait {
-                        true => line.waiting.push_back(call),
-                        false => self.end(&call, Err(GiveUp::Throttled), now),
-                    }
-                    return None;
-                }
-                (line.active, call.capped) = (line.active + 1, true);
-            }
-        }
-        self.send(call, now).unwrap_or_else(|reason| {
-            self.end(&call, Err(reason), now);
-            None
-        })
-    }
-
-    /// Sends a call's next attempt, unless the client's own rules delay or forbid it.
-    #[inline(always)]
-    fn send(&mut self, mut call: Call, now: Nanos) -> Result<Option<Command>, GiveUp> {
+    fn launch(&mut self, flight: Handle, now: Nanos) -> Option<Command> {
+        let call = &mut self.flights[flight].call;
         let index = usize::from(call.group);
         let (spec, group) = (&self.settings.groups[index], &mut self.groups[index]);
-        let deadline = call.due + spec.deadline;
-        if now >= deadline {
-            return Err(GiveUp::Deadline);
-        }
-        if let Some(throttle) = spec.throttle.as_ref().filter(|_| call.wait != Wait::Turn) {
-            let turn = group
-                .throttle
-                .turn(throttle, call.client, (now, deadline), call.attempt_dice())
-                .ok_or(GiveUp::Throttled)?;
-            if turn > now {
-                group.waiting += u64::from(call.attempts > 0);
-                self.agenda.push(turn.min(deadline), Call { wait: Wait::Turn, ..call });
-                return Ok(None);
+        let cleared = group.wake(spec, call, &mut self.calls, now, &mut self.agenda);
+        if cleared != Ok(true) {
+            if let Err(reason) = cleared {
+                group.end(spec, call, Err(reason), now, &mut self.agenda);
             }
+            self.flights.discard(flight);
+            return None;
         }
-        let first_try = call.attempts == 0;
-        if let Some(breaker) = &spec.breaker
-            && !group.breakers.at(breaker.scope.key(call.client)).admit(breaker, first_try, now)
-        {
-            return Err(GiveUp::Breaker);
-        }
-        if let Some(budget) = spec.budget.as_ref().filter(|_| first_try) {
-            group.budget.first_try(budget, call.client, now);
-        }
-        call.attempts = call.attempts.saturating_add(1);
-        group.tally.attempts += 1;
-        group.tally.retries += u64::from(!first_try);
-        group.in_flight += 1;
-        let request = Request {
-            dice: call.attempt_dice(),
-            client: group.first_client + call.client,
-            call: call.number,
-            group: call.group,
-            new_connection: group.take_connection(spec, call.client),
-            idempotent: spec.idempotency_key,
-            keyless: is_keyless(spec, call.client),
-        };
-        let flight = self.flights.insert_with(|| Flight { call, sent: now });
-        let expiry = deadline.min(now + spec.timeout);
+        let request = group.attempt(spec, call, now);
+        let expiry = (call.due + spec.deadline).min(now + spec.timeout);
         if expiry != Nanos::NEVER {
             self.timeouts.push(index, expiry, flight, |flight| self.flights.contains(flight));
         }
-        Ok(Some(Command::Send { flight, request }))
+        Some(Command::Send { flight, request })
     }
-
-    #[inline]
-    fn end(&mut self, call: &Call, result: Result<(), GiveUp>, now: Nanos) {
-        let (spec, group) = (
-            &self.settings.groups[usize::from(call.group)],
-            &mut self.groups[usize::from(call.group)],
-        );
-        match result {
-            Ok(()) => group.tally.succeeded += 1,
-            Err(reason) => group.tally.count_giving_up(reason),
-        }
-        group.records[call.client as usize].add(call, result.is_ok());
-        if let Some(budget) = spec.budget.as_ref().filter(|_| call.attempts > 0) {
-            group.budget.call_ended(budget, call.client, result.is_ok(), call.receipt, now);
-        }
-        if spec.reconnect.is_some() {
-            *group.open_calls.at(call.client.into()) -= 1;
-        }
-        if call.looping {
-            group.source.think(spec, call, now, &mut self.agenda);
-        }
-        if let Some(cap) = spec.in_flight.as_ref().filter(|_| call.capped) {
-            let line = group.lines.at(cap.scope.key(call.client));
-            match line.waiting.pop_front() {
-                Some(next) => {
-                    self.agenda.push(now, Call { wait: Wait::Place, capped: true, ..next })
-                }
-                None => line.active -= 1,
-            }
-        }
-    }
-}
-
-#[inline]
-fn is_keyless(spec: &GroupSpec, client: u32) -> bool {
-    matches!(&spec.arrival, Arrival::Trace(trace) if trace.keys[client as usize].is_empty())
 }

@@ -166,25 +166,6 @@ impl ClientTally {
     }
 }
 
-/// One client's own record, over its calls that have been closed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ClientRecord {
-    pub calls: u32,
-    pub succeeded: u32,
-    pub attempts: u32,
-    pub throttled: u32,
-}
-
-impl ClientRecord {
-    #[inline]
-    pub(super) fn add(&mut self, call: &Call, succeeded: bool) {
-        self.calls += 1;
-        self.succeeded += u32::from(succeeded);
-        self.attempts = self.attempts.saturating_add(call.attempts);
-        self.throttled = self.throttled.saturating_add(call.throttled.into());
-    }
-}
-
 /// Where a group stands at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GroupState {

@@ -124,7 +124,20 @@ impl Fleet {
     /// Picks an instance, passing over `avoid` and, in proportion, those in slow start.
     #[inline]
     pub fn pick(&mut self, spec: &BalancerSpec, avoid: u32, dice: Dice, now: Nanos) -> Option<u32> {
-        let mut picked = self.balancer.pick(dice)?;
+        let picked = self.balancer.pick(dice)?;
+        let will_do = picked != avoid && self.instances[picked as usize].warm_at <= now;
+        Some(if will_do { picked } else { self.pick_again(spec, picked, avoid, dice, now) })
+    }
+
+    #[inline(never)]
+    fn pick_again(
+        &mut self,
+        spec: &BalancerSpec,
+        mut picked: u32,
+        avoid: u32,
+        dice: Dice,
+        now: Nanos,
+    ) -> u32 {
         for round in 0..PICKS {
             let warm = self.instances[picked as usize].warm_at <= now;
             if picked != avoid && warm {
@@ -139,7 +152,7 @@ impl Fleet {
             }
             picked = self.balancer.pick_other(picked, dice);
         }
-        Some(if picked == avoid { self.balancer.after(avoid) } else { picked })
+        if picked == avoid { self.balancer.after(avoid) } else { picked }
     }
 
     /// How far an instance is through its slow start, as a share of how far the warmest is.

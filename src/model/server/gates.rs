@@ -43,6 +43,7 @@ pub struct Gates {
     origin: Vec<u16>,
     instance: Vec<u16>,
     mean_service: Nanos,
+    has_nginx_req: bool,
 }
 
 impl Gates {
@@ -96,6 +97,7 @@ impl Gates {
             self.limits.push(Limit { spec: spec.clone(), layer, books, spreaders, count });
             self.limits.len() - 1
         });
+        self.has_nginx_req |= matches!(spec.rule, LimitRule::NginxReq(_));
         let limit = &mut self.limits[id];
         limit.spec = spec.clone();
         limit.books.configure(&spec.rule, now);
@@ -123,7 +125,9 @@ impl Gates {
         };
         let mut step = usize::from(from);
         while step < steps.len() {
-            let block = &steps[step..step + block_length(&self.limits, &steps[step..])];
+            let length =
+                if self.has_nginx_req { block_length(&self.limits, &steps[step..]) } else { 1 };
+            let block = &steps[step..step + length];
             step += block.len();
             let mut over = false;
             for &id in block {
@@ -145,6 +149,9 @@ impl Gates {
                 tally.dry_run_refusals += 1;
                 over = true;
                 break;
+            }
+            if !self.has_nginx_req {
+                continue;
             }
             let charge = |id: &u16| self.limits[usize::from(*id)].charge(job, now);
             let wait = if over { None } else { block.iter().filter_map(charge).max() };
@@ -171,6 +178,12 @@ impl Gates {
             }
             keep
         });
+    }
+
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        let by_client = self.limits.iter().filter(|limit| limit.spec.key == LimitKey::Client);
+        by_client.for_each(|limit| limit.books.prefetch(client));
     }
 
     pub fn forget(&mut self, client: u32, replicas: u32) {
@@ -224,7 +237,8 @@ impl Limit {
 
     #[inline]
     fn judge(&mut self, id: u16, account: Account, job: &mut Job, now: Nanos) -> Verdict {
-        let verdict = self.books.judge(&self.spec.rule, account, now);
+        let verdict =
+            self.books.judge(&self.spec.rule, account, |admitted| self.spec.tells(admitted), now);
         self.count.seen += 1;
         self.count.refused += u64::from(!verdict.admitted);
         if verdict.admitted && self.spec.rule.holds() {

@@ -182,7 +182,7 @@ impl Server {
         }
         let returning = self.returning.iter().map(|(id, (ticket, _))| (id, *ticket));
         for (id, ticket) in returning.collect::<Vec<_>>() {
-            self.returning.remove(id);
+            self.returning.discard(id);
             self.outputs.push(Output::Reply { ticket, reply: reset });
         }
         self.outputs.push(Output::ConnectionsDropped);

@@ -198,6 +198,12 @@ impl Server {
         self.gates.forget(client, self.fleet.instances.len() as u32);
     }
 
+    /// Starts what the limits know of a client on its way into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, client: u32) {
+        self.gates.prefetch(client);
+    }
+
     /// Requests anywhere in the server.
     pub fn held(&self) -> usize {
         self.jobs.count() + self.returning.count()
@@ -291,8 +297,8 @@ impl Server {
             Timer::Returned(id) => {
                 self.outputs.extend(
                     self.returning
-                        .remove(id)
-                        .map(|(ticket, reply)| Output::Reply { ticket, reply }),
+                        .discard(id)
+                        .map(|&mut (ticket, reply)| Output::Reply { ticket, reply }),
                 );
             }
             Timer::Resume(id) => self.resume(id, now),

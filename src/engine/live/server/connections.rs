@@ -92,7 +92,7 @@ impl Connections {
     }
 
     pub fn closed(&mut self, handle: Handle) {
-        self.open.remove(handle);
+        self.open.discard(handle).and_then(|open| open.1.take());
     }
 
     pub fn count(&self) -> usize {
@@ -116,7 +116,7 @@ impl Connections {
     fn close(&mut self, handles: Vec<Handle>) {
         handles
             .into_iter()
-            .filter_map(|handle| self.open.remove(handle)?.1)
+            .filter_map(|handle| self.open.discard(handle)?.1.take())
             .for_each(|task| task.abort());
     }
 }

@@ -88,14 +88,14 @@ impl Core {
             waiting.waker = Some(waker.clone());
             return Poll::Pending;
         };
-        self.waiting.remove(ticket);
+        self.waiting.discard(ticket);
         Poll::Ready(reply)
     }
 
     /// The client has gone before its reply. The model decides what becomes of the work.
     pub fn abandon(&mut self, ticket: Handle) -> Nanos {
         let now = self.advance();
-        if let Some(waiting) = self.waiting.remove(ticket) {
+        if let Some(waiting) = self.waiting.discard(ticket).map(std::mem::take) {
             self.server.abandon(now, waiting.job);
             self.deliver();
         }

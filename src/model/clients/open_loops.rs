@@ -1,0 +1,176 @@
+//! Calls that come whatever the server does: at a rate, or from a trace.
+//!
+//! They are worked out a batch ahead and never enter the agenda, which saves a quarter of the
+//! time of a typical simulation.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use rand_distr::{Distribution, Exp1};
+
+use super::call::{Call, Wait};
+use crate::model::agenda::Tie;
+use crate::model::settings::{Arrival, GroupSpec};
+use crate::units::{Dice, Nanos, Purpose};
+
+const BATCH: u64 = 64;
+
+/// Every group's open loop, merged in order of time.
+#[derive(Debug)]
+pub struct OpenLoops {
+    loops: Vec<OpenLoop>,
+    /// Each loop's next call: when it is due, its tie and its group.
+    heads: BinaryHeap<Reverse<(Nanos, u64, u8)>>,
+    next: Nanos,
+}
+
+/// Progress is measured in expected calls. Each call is due at a mark on that scale, so a change
+/// of rate moves the coming calls without redrawing them.
+#[derive(Debug)]
+struct OpenLoop {
+    group: u8,
+    dice: Dice,
+    drawn: u64,
+    last_mark: f64,
+    /// Last first.
+    coming: Vec<Coming>,
+    pace: Pace,
+}
+
+#[derive(Debug)]
+struct Coming {
+    mark: f64,
+    due: Nanos,
+    dice: Dice,
+    tie: u64,
+    client: u32,
+}
+
+#[derive(Debug)]
+struct Pace {
+    since: Nanos,
+    progress_before: f64,
+    per_second: f64,
+}
+
+impl OpenLoops {
+    pub fn new(groups: &[GroupSpec], seed: Dice) -> Self {
+        let open_loop = |(spec, group): (&GroupSpec, u8)| OpenLoop {
+            group,
+            dice: seed.named(&spec.name),
+            drawn: 0,
+            last_mark: 0.0,
+            coming: Vec::new(),
+            pace: Pace { since: spec.start, progress_before: 0.0, per_second: 0.0 },
+        };
+        let loops = groups.iter().zip(0..=u8::MAX).map(open_loop).collect();
+        Self { loops, heads: BinaryHeap::new(), next: Nanos::NEVER }
+    }
+
+    /// Takes up the groups' rates as of `now`.
+    pub fn configure(&mut self, groups: &[GroupSpec], now: Nanos) {
+        self.heads.clear();
+        for (open_loop, spec) in self.loops.iter_mut().zip(groups) {
+            open_loop.configure(spec, now);
+            self.heads.extend(open_loop.head(spec));
+        }
+        self.next = self.heads.peek().map_or(Nanos::NEVER, |head| head.0.0);
+    }
+
+    /// When the next call is due; `Nanos::NEVER` if there is none.
+    #[inline]
+    pub fn next(&self) -> Nanos {
+        self.next
+    }
+
+    /// The group and client of the next call.
+    #[inline]
+    pub fn next_caller(&self) -> Option<(u8, u32)> {
+        let group = self.heads.peek()?.0.2;
+        Some((group, self.loops[usize::from(group)].coming.last()?.client))
+    }
+
+    pub fn next_tie(&self) -> Option<u64> {
+        self.heads.peek().map(|head| head.0.1)
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, groups: &[GroupSpec]) -> Option<Call> {
+        let mut head = self.heads.peek_mut()?;
+        let group = head.0.2;
+        let open_loop = &mut self.loops[usize::from(group)];
+        let Coming { due, dice, client, .. } = open_loop.coming.pop()?;
+        match open_loop.head(&groups[usize::from(group)]) {
+            Some(following) => {
+                *head = following;
+                drop(head);
+            }
+            None => _ = PeekMut::pop(head),
+        }
+        self.next = self.heads.peek().map_or(Nanos::NEVER, |head| head.0.0);
+        Some(Call::new(group, client, dice, due, Wait::Extra))
+    }
+}
+
+impl OpenLoop {
+    fn configure(&mut self, spec: &GroupSpec, now: Nanos) {
+        if let Arrival::Poisson { per_second } | Arrival::Constant { per_second } = spec.arrival
+            && per_second != self.pace.per_second
+        {
+            let pace = &mut self.pace;
+            pace.progress_before += (now - pace.since).secs() * pace.per_second;
+            (pace.since, pace.per_second) = (pace.since.max(now), per_second);
+            self.coming.iter_mut().for_each(|call| call.due = pace.time_of(call.mark));
+        }
+    }
+
+    #[inline(always)]
+    fn head(&mut self, spec: &GroupSpec) -> Option<Reverse<(Nanos, u64, u8)>> {
+        if self.coming.is_empty() {
+            self.draw_batch(spec);
+        }
+        let first = self.coming.last().filter(|call| call.due < spec.until)?;
+        Some(Reverse((first.due, first.tie, self.group)))
+    }
+
+    #[inline(never)]
+    fn draw_batch(&mut self, spec: &GroupSpec) {
+        let count = u64::from(spec.count);
+        for number in self.drawn..self.drawn + BATCH {
+            let dice = self.dice.with(number);
+            let (due, client) = match &spec.arrival {
+                Arrival::Poisson { .. } if count > 0 => {
+                    let gap: f64 = Exp1.sample(&mut dice.on(Purpose::Arrival));
+                    self.last_mark += gap;
+                    let client =
+                        if count == 1 { 0 } else { dice.on(Purpose::Identity).below(count) };
+                    (self.pace.time_of(self.last_mark), client as u32)
+                }
+                Arrival::Constant { .. } if count > 0 => {
+                    self.last_mark = number as f64;
+                    (self.pace.time_of(self.last_mark), (number % count) as u32)
+                }
+                Arrival::Trace(trace) => match trace.calls.get(number as usize) {
+                    Some(&(at, client)) => (spec.start + at, client),
+                    None => break,
+                },
+                _ => break,
+            };
+            let tie = Call::new(self.group, client, dice, due, Wait::Extra).tie();
+            self.coming.push(Coming { mark: self.last_mark, due, dice, tie, client });
+        }
+        self.drawn += self.coming.len() as u64;
+        self.coming.reverse();
+    }
+}
+
+impl Pace {
+    #[inline]
+    fn time_of(&self, mark: f64) -> Nanos {
+        if self.per_second == 0.0 {
+            return Nanos::NEVER;
+        }
+        self.since + Nanos::from_secs_f64((mark - self.progress_before) / self.per_second)
+    }
+}

@@ -1,0 +1,67 @@
+//! What became of each client's calls.
+
+use super::call::Call;
+
+/// Updates that are made together, so that their waits for memory overlap.
+const BATCH: usize = 64;
+
+/// One client's own record, over its calls that have been closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClientRecord {
+    pub calls: u32,
+    pub succeeded: u32,
+    pub attempts: u32,
+    pub throttled: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Records {
+    by_client: Vec<ClientRecord>,
+    to_add: Vec<(u32, ClientRecord)>,
+}
+
+impl Records {
+    pub fn new(clients: u32) -> Self {
+        Self { by_client: vec![ClientRecord::default(); clients as usize], to_add: Vec::new() }
+    }
+
+    #[inline]
+    pub fn close(&mut self, call: &Call, succeeded: bool) {
+        let (attempts, throttled) = (call.attempts, call.throttled.into());
+        self.add(
+            call.client,
+            ClientRecord { calls: 1, succeeded: succeeded.into(), attempts, throttled },
+        );
+    }
+
+    /// Takes over a call's count of throttled attempts before it overflows.
+    #[cold]
+    pub fn take_throttled(&mut self, call: &mut Call) {
+        let throttled = std::mem::take(&mut call.throttled).into();
+        self.add(call.client, ClientRecord { throttled, ..ClientRecord::default() });
+    }
+
+    pub fn finish(mut self) -> Vec<ClientRecord> {
+        self.catch_up();
+        self.by_client
+    }
+
+    #[inline]
+    fn add(&mut self, client: u32, more: ClientRecord) {
+        self.to_add.push((client, more));
+        if self.to_add.len() == BATCH {
+            self.catch_up();
+        }
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self) {
+        for (client, more) in self.to_add.drain(..) {
+            let record = &mut self.by_client[client as usize];
+            record.calls += more.calls;
+            record.succeeded += more.succeeded;
+            record.attempts = record.attempts.saturating_add(more.attempts);
+            record.throttled = record.throttled.saturating_add(more.throttled);
+        }
+    }
+}
