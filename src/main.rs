@@ -1,3 +1,7 @@
+/// The server takes and frees hyper's buffers for each request, which glibc does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     herdsim::cli::main()
 }

@@ -7,6 +7,7 @@ mod clock;
 mod coordinator;
 mod http;
 mod link;
+mod reactor;
 mod server;
 pub mod sizing;
 mod tag;

@@ -10,7 +10,7 @@ use crate::engine::live::tag;
 use crate::model::request::Request;
 use crate::model::settings::{Arrival, Connection, GroupSpec};
 
-pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// Source addresses, one for each client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl Identity {
         if self.built_in {
             let mut value = Vec::with_capacity(48);
             tag::write(request, &mut value);
-            headers.push((HeaderName::from_static(tag::HEADER), value));
+            headers.push((const { HeaderName::from_static(tag::HEADER) }, value));
         }
         if let Some(name) = self.header.as_ref().filter(|_| !request.keyless) {
             let value = match group.arrival {
@@ -121,8 +121,9 @@ impl Identity {
                 .to_string();
             headers.push((name.clone(), value.into()));
         }
-        if request.idempotent && !target.sends(&IDEMPOTENCY_KEY) {
-            headers.push((IDEMPOTENCY_KEY, format!("{trial:016x}-{}", request.call).into()));
+        let key = const { HeaderName::from_static(IDEMPOTENCY_KEY) };
+        if request.idempotent && !target.sends(&key) {
+            headers.push((key, format!("{trial:016x}-{}", request.call).into()));
         }
         if group.connection == Connection::PerAttempt {
             headers.push((http::header::CONNECTION, b"close".into()));

@@ -11,7 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -22,6 +21,7 @@ use self::state::State;
 use super::clock::Clock;
 use super::http::Target;
 use super::link::{ClientReport, Link, Order, REPORT_EVERY, Report};
+use super::reactor;
 use super::sizing::{descriptor_limit, for_connections};
 use crate::engine::host::BacklogGuard;
 use crate::metrics::{AttemptLog, ClientRecorder, Generator};
@@ -70,9 +70,7 @@ struct Driver {
 
 /// Runs the clients on this thread, or on `threads` of their own.
 pub fn run(setup: Setup, link: Link, threads: usize) -> std::io::Result<()> {
-    let mut builder =
-        if threads > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime = builder.worker_threads(threads.max(1)).enable_all().build()?;
+    let runtime = reactor::builder(threads).build()?;
     let driver = runtime.block_on(runtime.spawn(play(setup, link)))?;
     drop(runtime);
     driver.into_iter().for_each(Driver::finish);

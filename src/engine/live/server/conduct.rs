@@ -10,11 +10,11 @@ use std::hash::BuildHasher;
 use std::rc::{Rc, Weak};
 
 use http::request::Parts;
-use http::{HeaderName, HeaderValue};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::connections::Peer;
+use super::door::header;
 use crate::policy::reply::{ErrorCode, HintForm, HintHeader, Reply};
 use crate::units::Nanos;
 use crate::units::text::printable;
@@ -31,7 +31,7 @@ const FORGET_AFTER: Nanos = Nanos::from_secs(130);
 const SLACK: f64 = 0.03;
 
 /// Where OpenAI's and Anthropic's SDKs count their retries.
-const RETRY_COUNT: HeaderName = HeaderName::from_static("x-stainless-retry-count");
+const RETRY_COUNT: &str = "x-stainless-retry-count";
 
 /// A request, between its arrival and its reply.
 #[derive(Debug)]
@@ -100,11 +100,7 @@ impl Conduct {
         peer: &Rc<Peer>,
         now: Nanos,
     ) -> Sighting {
-        let kind = self.kind(
-            head.headers
-                .get(http::header::USER_AGENT)
-                .map_or(b"(no User-Agent)", HeaderValue::as_bytes),
-        );
+        let kind = self.kind(header(head, "user-agent").unwrap_or(b"(no User-Agent)"));
         let thread =
             FxBuildHasher.hash_one((client, kind, &head.method, head.uri.path(), head.uri.query()));
         let mut sighting = Sighting {
@@ -114,7 +110,7 @@ impl Conduct {
             idempotency_key,
             connection: Rc::downgrade(peer),
         };
-        let says_retry = head.headers.get(RETRY_COUNT).map(|count| count != "0");
+        let says_retry = header(head, RETRY_COUNT).map(|count| count != b"0");
         let kind = &mut self.kinds[kind];
         kind.requests += 1;
         if let Some(failures) = self.threads.get_mut(&thread).filter(|_| says_retry != Some(false))
@@ -162,12 +158,14 @@ impl Conduct {
 
     /// The first word of the User-Agent names the kind, with the version that Stainless puts second.
     fn kind(&mut self, agent: &[u8]) -> usize {
-        let is_word = |index: &usize| {
-            agent[*index] == b' '
-                && agent[0] != b'('
-                && !agent.get(index + 1).is_some_and(u8::is_ascii_digit)
+        let start = &agent[..agent.len().min(48)];
+        let ends_word = |(place, byte): (usize, &u8)| {
+            *byte == b' ' && !agent.get(place + 1).is_some_and(u8::is_ascii_digit)
         };
-        let name = &agent[..(0..agent.len().min(48)).find(is_word).unwrap_or(agent.len().min(48))];
+        let name = match start.first() {
+            Some(b'(') => start,
+            _ => &start[..start.iter().enumerate().position(ends_word).unwrap_or(start.len())],
+        };
         let find = |kinds: &[Kind], name: &[u8]| {
             kinds.iter().position(|kind| kind.name.as_bytes() == name)
         };
@@ -196,15 +194,18 @@ fn take_failure(
     while failures.front().is_some_and(|oldest| due(oldest) + FORGET_AFTER < now) {
         failures.pop_front();
     }
-    let likeliest = |test: &dyn Fn(&Sighting) -> bool| {
-        let candidates = failures.iter().enumerate().filter(|(_, failure)| test(&failure.of));
-        candidates.min_by_key(|(_, failure)| due(failure).0.abs_diff(now.0)).map(|(place, _)| place)
+    // The same key is the best evidence, then the same connection.
+    let doubt = |failed: &Sighting| match () {
+        () if next.idempotency_key.is_some() && failed.idempotency_key == next.idempotency_key => {
+            Some(0)
+        }
+        () if failed.connection.ptr_eq(&next.connection) => Some(1),
+        () => (surely_a_retry || failed.connection.strong_count() == 0).then_some(2),
     };
-    let place = (next
-        .idempotency_key
-        .and_then(|key| likeliest(&|failed| failed.idempotency_key == Some(key))))
-    .or_else(|| likeliest(&|failed| failed.connection.ptr_eq(&next.connection)))
-    .or_else(|| likeliest(&|failed| surely_a_retry || failed.connection.strong_count() == 0))?;
+    let ranked = failures.iter().enumerate().filter_map(|(place, failure)| {
+        Some((doubt(&failure.of)?, due(failure).0.abs_diff(now.0), place))
+    });
+    let (_, _, place) = ranked.min()?;
     failures.remove(place)
 }
 

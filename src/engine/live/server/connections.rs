@@ -1,6 +1,6 @@
 //! The listener, and the connections that are open, kept within bounds.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
@@ -53,6 +53,7 @@ pub fn overflows(_: SockRef) -> u64 {
 #[derive(Debug)]
 pub struct Peer {
     pub address: IpAddr,
+    pub address_hash: OnceCell<u64>,
     /// Requests taken from it so far.
     pub requests: Cell<u64>,
     /// From a request's head until its reply is handed to hyper, with its body all read.
@@ -65,7 +66,7 @@ pub struct Peer {
 
 #[derive(Debug, Default)]
 pub struct Connections {
-    open: Slab<(Rc<Peer>, Option<AbortHandle>)>,
+    open: Slab<Option<(Rc<Peer>, AbortHandle)>>,
     pub opened: u64,
     pub peak: u64,
 }
@@ -80,19 +81,20 @@ impl Connections {
     ) {
         let peer = Rc::new(Peer {
             address,
+            address_hash: OnceCell::new(),
             requests: Cell::new(0),
             mid_request: Cell::new(false),
             served: Cell::new(None),
             idle_since: Cell::new(now),
         });
-        let handle = self.open.insert((Rc::clone(&peer), None));
-        self.open[handle].1 = Some(spawn(handle, peer));
+        let handle = self.open.insert(None);
+        self.open[handle] = Some((Rc::clone(&peer), spawn(handle, peer)));
         self.opened += 1;
         self.peak = self.peak.max(self.count() as u64);
     }
 
     pub fn closed(&mut self, handle: Handle) {
-        self.open.discard(handle).and_then(|open| open.1.take());
+        self.open.discard(handle).and_then(Option::take);
     }
 
     pub fn count(&self) -> usize {
@@ -101,22 +103,25 @@ impl Connections {
 
     /// Closes those that have been idle, or slow to send, since `time` or before.
     pub fn close_idle_since(&mut self, time: Nanos) {
-        let idle = self.open.iter().filter(|(_, (peer, _))| peer.idle_since.get() <= time);
-        self.close(idle.map(|(handle, _)| handle).collect());
+        let idle = self.idle_times().filter(|(since, _)| *since <= time);
+        self.close(idle.map(|(_, handle)| handle).collect());
     }
 
     /// Makes room by closing the twentieth that has been idle longest.
     pub fn make_room(&mut self) {
-        let mut by_age: Vec<_> =
-            self.open.iter().map(|(handle, (peer, _))| (peer.idle_since.get(), handle)).collect();
+        let mut by_age: Vec<_> = self.idle_times().collect();
         by_age.sort_unstable();
         self.close(by_age.iter().take(by_age.len().div_ceil(20)).map(|aged| aged.1).collect());
     }
 
+    fn idle_times(&self) -> impl Iterator<Item = (Nanos, Handle)> {
+        self.open
+            .iter()
+            .filter_map(|(handle, open)| Some((open.as_ref()?.0.idle_since.get(), handle)))
+    }
+
     fn close(&mut self, handles: Vec<Handle>) {
-        handles
-            .into_iter()
-            .filter_map(|handle| self.open.discard(handle)?.1.take())
-            .for_each(|task| task.abort());
+        let closed = handles.into_iter().filter_map(|handle| self.open.discard(handle)?.take());
+        closed.for_each(|(_, task)| task.abort());
     }
 }

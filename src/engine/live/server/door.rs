@@ -14,6 +14,12 @@ use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 use crate::units::Nanos;
 
+/// A header's first value. Requests have so few that looking at each beats hashing the name.
+#[inline]
+pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a [u8]> {
+    head.headers.iter().find(|(known, _)| known.as_str() == name).map(|(_, value)| value.as_bytes())
+}
+
 pub trait Door: 'static {
     /// What it remembers of a request until the reply.
     type Visit;
@@ -63,10 +69,8 @@ impl Door for OwnClients {
         _: &mut Core,
         _: Nanos,
     ) -> Option<(Request, ())> {
-        let request = tag::read(
-            head.headers.get(tag::HEADER)?.as_bytes(),
-            head.headers.contains_key(IDEMPOTENCY_KEY),
-        )?;
+        let request =
+            tag::read(header(head, tag::HEADER)?, header(head, IDEMPOTENCY_KEY).is_some())?;
         (u64::from(request.client) < self.clients && usize::from(request.group) < self.groups)
             .then_some((request, ()))
     }

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
 
-use http::{Request, StatusCode};
+use http::request::Parts;
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::sync::Notify;
@@ -35,6 +36,9 @@ struct Pending<'a, D: Door> {
     shared: &'a Shared<D>,
     ticket: Handle,
     visit: Option<D::Visit>,
+    entered: Nanos,
+    /// The request's emptied map serves for the reply, and hyper passes it on to the next request.
+    headers: HeaderMap,
 }
 
 impl<D: Door> Drop for Pending<'_, D> {
@@ -56,61 +60,75 @@ impl<D: Door> Shared<D> {
         result
     }
 
-    pub async fn handle(
-        &self,
-        peer: &Rc<Peer>,
+    pub fn handle<'a>(
+        &'a self,
+        peer: &'a Rc<Peer>,
         request: Request<Incoming>,
-    ) -> Result<Answer, HangUp> {
+    ) -> impl Future<Output = Result<Answer, HangUp>> + 'a {
         peer.mid_request.set(true);
-        let (mut head, mut body) = request.into_parts();
-        let mut received = 0;
-        while !body.is_end_stream() {
-            let Some(frame) = body.frame().await else { break };
-            received += frame.map_err(|_| HangUp)?.data_ref().map_or(0, |bytes| bytes.len());
-            if received > BODY_BYTES {
-                return Ok(wire::plain(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    "The body is over 16 MiB.\n",
-                ));
+        // The head holds hyper's read buffer. Unless it is gone before hyper next reads, which is
+        // before it polls this future, hyper allocates another.
+        let (mut pending, with_body) = match request.body().is_end_stream() {
+            true => (self.enter(request.into_parts().0, peer), None),
+            false => (None, Some(Box::new(request.into_parts()))),
+        };
+        async move {
+            if let Some(mut request) = with_body {
+                if !discard(&mut request.1).await? {
+                    let why = "The body is over 16 MiB.\n";
+                    return Ok(wire::plain(StatusCode::PAYLOAD_TOO_LARGE, why));
+                }
+                pending = self.enter(request.0, peer);
+            }
+            match &mut pending {
+                Some(pending) => pending.answer(peer).await,
+                None => {
+                    let why = "This server is only for its run's own clients.\n";
+                    Ok(wire::plain(StatusCode::BAD_REQUEST, why))
+                }
             }
         }
-        let entered = self.with_core(|core| {
+    }
+
+    fn enter(&self, mut head: Parts, peer: &Rc<Peer>) -> Option<Pending<'_, D>> {
+        let (ticket, visit, entered) = self.with_core(|core| {
             let now = core.advance();
             let (request, visit) = self.door.borrow_mut().enter(&head, peer, core, now)?;
-            Some((core.accept(now, request), visit, now))
-        });
-        // The head holds hyper's read buffer, which it can use again once this is gone.
-        // Its emptied map serves for the reply, and hyper passes it on to the next request.
-        let mut headers = std::mem::take(&mut head.headers);
-        headers.clear();
-        drop(head);
-        let Some((ticket, visit, mut now)) = entered else {
-            return Ok(wire::plain(
-                StatusCode::BAD_REQUEST,
-                "This server is only for its run's own clients.\n",
-            ));
-        };
+            Some((core.accept(now, request), Some(visit), now))
+        })?;
         peer.requests.set(peer.requests.get() + 1);
         peer.idle_since.set(Nanos::NEVER);
-        let mut pending = Pending { shared: self, ticket, visit: Some(visit) };
-        let mut waited = false;
+        head.headers.clear();
+        Some(Pending { shared: self, ticket, visit, entered, headers: head.headers })
+    }
+}
+
+impl<D: Door> Pending<'_, D> {
+    async fn answer(&mut self, peer: &Peer) -> Result<Answer, HangUp> {
+        let (shared, mut waited) = (self.shared, false);
         let reply = poll_fn(|context| {
-            let polled = self.core.borrow_mut().poll_reply(ticket, context.waker());
+            let polled = shared.core.borrow_mut().poll_reply(self.ticket, context.waker());
             waited |= polled.is_pending();
             polled
         })
         .await;
-        if waited {
-            now = self.with_core(Core::advance);
-        }
+        let now = if waited { shared.with_core(Core::advance) } else { self.entered };
         peer.idle_since.set(now);
         peer.mid_request.set(false);
-        pending
-            .visit
-            .take()
-            .into_iter()
-            .for_each(|visit| self.door.borrow_mut().leave(visit, Some(&reply), now));
-        let core = self.core.borrow();
+        if let Some(visit) = self.visit.take() {
+            shared.door.borrow_mut().leave(visit, Some(&reply), now);
+        }
+        let (core, headers) = (shared.core.borrow(), std::mem::take(&mut self.headers));
         wire::answer(&reply, headers, &core.server, core.clock.epoch).ok_or(HangUp)
     }
+}
+
+/// Reads a body to its end. False if it is too long.
+async fn discard(body: &mut Incoming) -> Result<bool, HangUp> {
+    let mut received = 0;
+    while received <= BODY_BYTES && !body.is_end_stream() {
+        let Some(frame) = body.frame().await else { break };
+        received += frame.map_err(|_| HangUp)?.data_ref().map_or(0, |bytes| bytes.len());
+    }
+    Ok(received <= BODY_BYTES)
 }

@@ -32,6 +32,7 @@ pub use self::public::{Anyone, ClientKey};
 use super::clock::Clock;
 use super::http::Failure;
 use super::link::{Link, Order, REPORT_EVERY, Report, ServerHealth, ServerReport};
+use super::reactor;
 use super::sizing::for_connections;
 use crate::engine::host::BacklogGuard;
 use crate::metrics::{Series, ServerFacts, ServerRecorder};
@@ -61,9 +62,7 @@ pub struct Setup {
 /// Serves on this thread until it is stopped, and gives the door back.
 pub fn run<D: Door>(setup: Setup, door: D, mut link: Link) -> io::Result<D> {
     let Setup { variant, seed, listener, metrics, received, clients, guard } = setup;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build_local(Default::default())?;
+    let runtime = reactor::builder(1).build_local(Default::default())?;
     // Until the start, the server only takes connections.
     let core = Core::new(&variant, seed, Clock::stopped(), received);
     let shared = Rc::new(Shared {

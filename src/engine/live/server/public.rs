@@ -7,15 +7,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 
+use http::HeaderName;
 use http::request::Parts;
-use http::{HeaderName, HeaderValue};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
 use super::conduct::{Conduct, Sighting};
 use super::connections::Peer;
 use super::core::Core;
-use super::door::Door;
+use super::door::{Door, header};
 use crate::engine::live::client::IDEMPOTENCY_KEY;
 use crate::engine::live::link::ClientReport;
 use crate::metrics::{AttemptLog, AttemptRow, ClientFrame, ClientRecorder, Generator, Plan};
@@ -97,6 +97,12 @@ impl Anyone {
         number
     }
 
+    /// The group that a path's first part names, or else the first group.
+    fn group_of(&self, path: &str) -> u8 {
+        let is_named = |name: &String| path.split('/').nth(1) == Some(name);
+        self.group_names.iter().skip(1).position(is_named).map_or(0, |place| place as u8 + 1)
+    }
+
     fn call_number(&mut self, idempotency_key: Option<u64>) -> u32 {
         let Some(key) = idempotency_key else { return self.requests as u32 };
         if self.keyed_calls.len() >= REMEMBERED.get() {
@@ -120,21 +126,18 @@ impl Door for Anyone {
     ) -> Option<(Request, Visit)> {
         self.catch_up(now);
         let (hash, keyless) = match &self.key {
-            ClientKey::Address => (self.hasher.hash_one(peer.address), false),
+            ClientKey::Address => {
+                (*peer.address_hash.get_or_init(|| self.hasher.hash_one(peer.address)), false)
+            }
             ClientKey::Header(name) => {
-                let value = head.headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
+                let value = header(head, name.as_str()).unwrap_or_default();
                 (self.hasher.hash_one(value), value.is_empty())
             }
         };
         let client = self.client_number(hash, core);
-        let idempotency_key = head
-            .headers
-            .get(IDEMPOTENCY_KEY)
-            .map(|key| self.hasher.hash_one((hash, key.as_bytes())));
-        let route = head.uri.path().split('/').nth(1);
-        let group =
-            self.group_names.iter().position(|name| Some(name.as_str()) == route).unwrap_or(0)
-                as u8;
+        let idempotency_key =
+            header(head, IDEMPOTENCY_KEY).map(|key| self.hasher.hash_one((hash, key)));
+        let group = self.group_of(head.uri.path());
         let request = Request {
             dice: self.dice.with(self.requests),
             client,
