@@ -140,13 +140,20 @@ fn advised(text: &str, options: &str) -> String {
     let to_paste = to_paste.lines().filter(|line| line.starts_with('[') || line.contains(" = "));
     let pasted =
         support::variants(&[text].into_iter().chain(to_paste).collect::<Vec<_>>().join("\n"), &[]);
-    let last = pasted.last().unwrap();
-    let name = last.name.replace("-and-", "+").replace("-advised", "");
     let rows = support::read_csv(&folder.path().join("out/advice.csv"));
-    let claimed: f64 =
-        rows.iter().find(|row| row["variant"] == name).unwrap()["attempts"].parse().unwrap();
-    let attempts = |seed| support::figure(last, &support::simulate(last, seed), "attempts");
-    assert_eq!((attempts(1) + attempts(2)) / 2.0, claimed, "{said}");
+    let check = |variant, row: &std::collections::HashMap<String, String>| {
+        let attempts =
+            |seed| support::figure(variant, &support::simulate(variant, seed), "attempts");
+        let claimed: f64 = row["attempts"].parse().unwrap();
+        assert_eq!((attempts(1) + attempts(2)) / 2.0, claimed, "{said}");
+    };
+    let row_of = |name: &str| rows.iter().find(|row| row["variant"] == name).unwrap();
+    let last = pasted.last().unwrap();
+    check(last, row_of(&last.name.replace("-and-", "+").replace("-advised", "")));
+    for baseline in pasted.iter().filter(|one| one.name == "base" || one.name.ends_with("-as-set"))
+    {
+        check(baseline, row_of(baseline.name.trim_end_matches("-as-set")));
+    }
     said.replace('\n', " ")
 }
 
@@ -163,6 +170,12 @@ fn advice_for_a_herd_changes_the_hint_and_drops_no_calls() {
     let (text, _) = include_str!("data/acceptance/herd.toml").split_once("[variants").unwrap();
     let said = advised(text, "--set limits.edge.burst=100");
     assert!(said.contains("Best: spread-hint") && said.contains("[variants.base]"), "{said}");
+}
+
+#[test]
+fn a_named_variant_is_pasted_again_with_what_was_set() {
+    let said = advised(include_str!("data/acceptance/herd.toml"), "--set limits.edge.burst=100");
+    assert!(said.contains("[variants.fixed-as-set]"), "{said}");
 }
 
 #[test]

@@ -142,18 +142,23 @@ pub fn as_variants(
         apply(&mut all, &settings::flatten(&Node::parse_assignment(assignment)?.to_json()));
     }
     all.retain(settings::has_effect);
-    let table = |mitigation: &&Mitigation| {
-        let (mut name, mut all) = (mitigation.name.replace('+', "-and-"), all.clone());
+    let table = |mut name: String, changes: &[Setting]| {
         while variants.get(&name).is_some() {
             name += "-advised";
         }
-        apply(&mut all, &mitigation.settings);
+        let mut all = all.clone();
+        apply(&mut all, changes);
         format!("[variants.{name}]\n{}", settings::toml(&all))
     };
-    // A file's only variant is implied until another is named.
-    let implied = variants.get(&base.name).is_none() && !mitigations.is_empty();
-    let baseline = implied.then(|| format!("[variants.{}]\n", base.name));
-    Ok(baseline.into_iter().chain(mitigations.iter().map(table)).collect::<Vec<_>>().join("\n"))
+    // The baseline must face the same `--set`. A file's only variant is implied until another is named.
+    let baseline = match variants.get(&base.name) {
+        _ if mitigations.is_empty() => None,
+        None => Some(table(base.name.clone(), &[])),
+        Some(_) => (!set.is_empty()).then(|| table(format!("{}-as-set", base.name), &[])),
+    };
+    let advised =
+        mitigations.iter().map(|one| table(one.name.replace('+', "-and-"), &one.settings));
+    Ok(baseline.into_iter().chain(advised).collect::<Vec<_>>().join("\n"))
 }
 
 /// Adds later settings to earlier ones, without those that they would override.
