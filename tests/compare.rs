@@ -39,6 +39,15 @@ fn edit_after(folder: &TempDir, edit: impl Fn(&mut Value)) {
 }
 
 #[test]
+fn a_real_servers_unknown_settings_are_not_listed_as_changes() {
+    let folder = saved(&["--set", "backend=none", "--set", "clients.app.timeout=1s"]);
+    assert!(compare(&folder, &[], 0).contains("backend.error_rate"));
+    edit_after(&folder, |run| run["target"] = "http://127.0.0.1:1/".into());
+    let text = compare(&folder, &[], 0);
+    assert!(text.contains("clients.app.timeout") && !text.contains("backend.error_rate"), "{text}");
+}
+
+#[test]
 fn finds_the_change_its_size_and_the_winner() {
     let folder = saved(&["--set", "backend.error_rate=10%"]);
     let json: Value = serde_json::from_str(&compare(&folder, &["--format", "json"], 0)).unwrap();

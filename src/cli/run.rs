@@ -11,13 +11,12 @@ use super::signals;
 use super::target::TargetArgs;
 use crate::engine::live::{Control, Identity, Mode, SourceRange, sizing};
 use crate::metrics::Engine;
+use crate::scenario::keys::{SERVER_ACTIONS, SERVER_SIDE};
 use crate::scenario::tree::Node;
 use crate::scenario::{Overrides, Variant};
 use crate::units::Nanos;
 
 /// The tables of a scenario that describe the server.
-const SERVER_SIDE: [&str; 6] = ["network", "hops", "maintenance", "limits", "balancer", "backend"];
-const SERVER_ACTIONS: [&str; 4] = ["drop_connections", "flush_queues", "flush_cache", "restart"];
 const PAUSE_AT_A_TARGET: Nanos = Nanos::from_secs(5);
 
 /// Run a scenario live: real clients over real sockets, against the built-in server or yours

@@ -402,3 +402,9 @@ pub static RECOVERY: Section = section("recovery", None, &[&[
     key("success", Share, "90%", "At least this share of the attempts that end in a stretch succeed"),
     key("waiting", Share, "1%", "At its end, under this share of all calls so far wait to retry"),
 ]]);
+
+/// The tables, and the keys of an event, that say nothing about the clients.
+pub const SERVER_SIDE: [&str; 6] =
+    ["network", "hops", "maintenance", "limits", "balancer", "backend"];
+pub const SERVER_ACTIONS: [&str; 4] =
+    ["drop_connections", "flush_queues", "flush_cache", "restart"];

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::scenario::keys::SERVER_SIDE;
+
 use crate::units::text::printable;
 
 /// A dotted path and its value, both as TOML writes them.
@@ -37,8 +39,17 @@ pub fn has_effect((path, _): &Setting) -> bool {
 
 /// The paths at which two trees differ, with the value in each.
 pub fn changes(before: &Value, after: &Value) -> Vec<(String, Option<String>, Option<String>)> {
+    // A real server's settings are not known, which is not a difference.
+    let is_real = before.get("target").or(after.get("target")).is_some();
+    let is_known = |(path, _): &Setting| {
+        !is_real || !SERVER_SIDE.contains(&path.split('.').next().unwrap_or_default())
+    };
     let [before, after] = [before, after].map(|tree| {
-        flatten(tree).into_iter().filter(has_effect).collect::<std::collections::BTreeMap<_, _>>()
+        flatten(tree)
+            .into_iter()
+            .filter(has_effect)
+            .filter(is_known)
+            .collect::<std::collections::BTreeMap<_, _>>()
     });
     let paths = after.keys().chain(before.keys().filter(|path| !after.contains_key(*path)));
     paths
