@@ -89,6 +89,19 @@ impl ErrorCode {
         (Self::Internal, "internal_error", "The application failed."),
     ];
 
+    /// What OpenAI and Anthropic call a spend limit, if `text` holds one of their codes.
+    pub fn spend_code_in(text: &str) -> Option<&'static str> {
+        const CODES: [&str; 6] = [
+            "insufficient_quota",
+            "credit_balance_exhausted",
+            "project_spend_limit_exceeded",
+            "spend_limit_exceeded",
+            "enforced_spend_limit_reached",
+            "billing_error",
+        ];
+        CODES.into_iter().find(|code| text.contains(code))
+    }
+
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].1
     }

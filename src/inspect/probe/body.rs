@@ -6,13 +6,8 @@ use crate::policy::reply::ErrorCode::{
     self, ConcurrencyLimited, NoHealthyBackend, Overloaded, QuotaExceeded, RateLimited, SpendLimit,
 };
 
-/// Codes of OpenAI, Anthropic, AWS and the IETF's problem types, beside herdsim's own.
-const CODES: [(&str, ErrorCode); 15] = [
-    ("insufficient_quota", SpendLimit),
-    ("credit_balance_exhausted", SpendLimit),
-    ("project_spend_limit_exceeded", SpendLimit),
-    ("enforced_spend_limit_reached", SpendLimit),
-    ("billing_error", SpendLimit),
+/// Codes of OpenAI, Anthropic, AWS and the IETF's problem types, beside herdsim's own and spend limits.
+const CODES: [(&str, ErrorCode); 10] = [
     ("rate_limit_error", RateLimited),
     ("rate_limited", RateLimited),
     ("slow_down", RateLimited),
@@ -73,7 +68,8 @@ pub fn code(body: &[u8]) -> Option<(&'static str, ErrorCode)> {
     let known = |place: &&str| {
         let written = json.pointer(place)?.as_str()?.rsplit(['#', '/']).next()?;
         let own = ErrorCode::ALL.iter().map(|(code, name, _)| (*name, *code));
-        own.chain(CODES).find(|(name, _)| name.eq_ignore_ascii_case(written))
+        let spend = || Some((ErrorCode::spend_code_in(&written.to_lowercase())?, SpendLimit));
+        own.chain(CODES).find(|(name, _)| name.eq_ignore_ascii_case(written)).or_else(spend)
     };
     PLACES.iter().find_map(known).or_else(|| find(body, PHRASES))
 }

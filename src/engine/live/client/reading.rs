@@ -8,14 +8,6 @@ use crate::policy::reply::{ErrorCode, HintHeader, Reply};
 /// How much of an error's body is searched for its code.
 const BODY_READ: usize = 2048;
 
-/// What OpenAI and Anthropic call a spend limit.
-const SPEND_CODES: [&str; 4] = [
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "spend_limit_exceeded",
-    "enforced_spend_limit_reached",
-];
-
 #[derive(Debug)]
 pub struct Reading {
     epoch: u64,
@@ -39,8 +31,7 @@ impl Reading {
         else {
             return self.reply;
         };
-        let spend =
-            SPEND_CODES.iter().any(|code| body.contains(code)).then_some(ErrorCode::SpendLimit);
+        let spend = ErrorCode::spend_code_in(body).and(Some(ErrorCode::SpendLimit));
         let named = || {
             body.split('"').find_map(|word| {
                 ErrorCode::ALL.iter().find(|known| known.1 == word).map(|known| known.0)
@@ -68,5 +59,27 @@ impl ReplySink for Reading {
         if is_json && !self.reply.outcome.is_success() {
             self.body.extend(&bytes[..bytes.len().min(BODY_READ - self.body.len())]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn code_of(status: u16, body: &str) -> Option<ErrorCode> {
+        let mut reading = Reading::new(0);
+        reading.head(status, std::iter::empty());
+        body.as_bytes().chunks(7).for_each(|piece| reading.body(piece));
+        reading.reply().code
+    }
+
+    #[test]
+    fn a_providers_spend_limit_is_told_from_its_rate_limit() {
+        let error = |code| format!(r#"{{"error":{{"type":"{code}"}}}}"#);
+        for code in ["insufficient_quota", "project_spend_limit_exceeded", "billing_error"] {
+            assert_eq!(code_of(429, &error(code)), Some(ErrorCode::SpendLimit));
+            assert_eq!(code_of(200, &error(code)), None);
+        }
+        assert_eq!(code_of(429, &error("rate_limit_exceeded")), Some(ErrorCode::RateLimited));
     }
 }
