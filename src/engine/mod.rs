@@ -3,6 +3,7 @@
 pub mod host;
 pub mod live;
 pub mod parallel;
+mod runaway;
 pub mod sim;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::host::BacklogGuard;
+use super::runaway::Runaway;
 use crate::metrics::{AttemptLog, ClientRecorder, Record, ServerRecorder, Trial};
 use crate::model::clients::{Clients, Command};
 use crate::model::server::{Output, Server};
-use crate::model::settings::{Arrival, GroupSpec};
 use crate::model::slab::Handle;
-use crate::scenario::Variant;
-use crate::units::{Nanos, Size};
+use crate::scenario::{Variant, bounds};
+use crate::units::Nanos;
 
 /// Steps between looks at the stop flag, the backlog and the clock's progress.
 const STEPS_PER_LOOK: u32 = 1 << 16;
@@ -43,6 +43,12 @@ pub enum Refusal {
          repeat for ever with no delay anywhere. Give it a wait, or set `network.latency`"
     )]
     Spin { variant: String, at: Nanos, group: String, setting: &'static str },
+    #[error(
+        "in variant `{variant}`, the loop `clients.{group}` makes {per_second:.1e} calls a second, \
+         and so would pass the limit of {:.0e} in all. Give it a longer `think`, or set `network.latency`",
+        bounds::CALLS
+    )]
+    TooManyCalls { variant: String, group: String, per_second: f64 },
     #[error(
         "variant `{variant}` needs more memory than this host has free. Lower `count`, a `burst` or a long `window`, or run one variant at a time"
     )]
@@ -93,24 +99,12 @@ fn simulate(
         outgrows_cache: client_count > CLIENTS_IN_CACHE,
     };
     let mut server_recorder = ServerRecorder::new(plan);
-    let (mut reported, mut looks_at_one_instant, mut halted) = (Nanos::ZERO, 0, None);
+    let (mut reported, mut runaway, mut halted) = (Nanos::ZERO, Runaway::new(variant), None);
     let end = loop {
         let now = world.advance(&mut server_recorder, plan.duration);
         watch.progress.fetch_add(now.0 / 1_000_000 - reported.0 / 1_000_000, Ordering::Relaxed);
-        looks_at_one_instant = if now == reported { looks_at_one_instant + 1 } else { 0 };
         reported = now;
-        // Far more steps at one instant than every client acting once or twice can explain.
-        if looks_at_one_instant * u64::from(STEPS_PER_LOOK) > 2_000_000 + 20 * client_count {
-            let group = &world.clients.settings().groups[usize::from(world.last_sender)];
-            if let Some(setting) = endless_setting(group) {
-                return Err(Refusal::Spin {
-                    variant: variant.name.clone(),
-                    at: now,
-                    group: group.name.clone(),
-                    setting,
-                });
-            }
-        }
+        runaway.look(&world.clients, now, STEPS_PER_LOOK.into(), world.last_sender)?;
         if now < plan.duration {
             halted = watch.guard.check(&world.clients.totals().tally, world.server.held());
         }
@@ -184,16 +178,5 @@ impl World {
             }
             Command::Abandon { flight } => self.server.abandon(now, self.jobs[flight.slot()]),
         }
-    }
-}
-
-/// The setting that lets a group send without end, if it has one.
-fn endless_setting(group: &GroupSpec) -> Option<&'static str> {
-    let endless = |rule: &&crate::policy::retry::Rule| rule.max_attempts == Size::UNLIMITED;
-    let rule = group.retry.as_ref().and_then(|policy| policy.rules().find(endless));
-    match (&group.arrival, rule) {
-        (_, Some(rule)) if rule.backoff.is_instant() => Some("retry.backoff"),
-        (Arrival::Loop { think, .. }, _) if think.is_zero() => Some("think"),
-        (_, rule) => rule.map(|_| "retry.max_attempts"),
     }
 }

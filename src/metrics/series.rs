@@ -32,12 +32,7 @@ pub struct ClientFrame {
 impl ClientFrame {
     /// The counts of all groups together.
     pub fn totals(&self) -> GroupState {
-        GroupState {
-            tally: self.groups.iter().map(|group| group.tally).sum(),
-            in_flight: self.groups.iter().map(|group| group.in_flight).sum(),
-            waiting: self.groups.iter().map(|group| group.waiting).sum(),
-            ..GroupState::default()
-        }
+        self.groups.iter().copied().sum()
     }
 }
 

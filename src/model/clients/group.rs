@@ -285,15 +285,17 @@ impl Group {
         Ok(now + retry.wait)
     }
 
+    pub fn counts(&self) -> GroupState {
+        let Self { tally, in_flight, waiting, .. } = *self;
+        GroupState { tally, in_flight, waiting, ..GroupState::default() }
+    }
+
     pub fn state(&mut self, spec: &GroupSpec, now: Nanos) -> GroupState {
         let mean = |scope: Scope, value: &mut dyn FnMut(u32) -> f64| {
             let sample = if scope == Scope::Client { spec.count.clamp(1, SAMPLE) } else { 1 };
             (0..sample).map(value).sum::<f64>() / f64::from(sample)
         };
         GroupState {
-            tally: self.tally,
-            in_flight: self.in_flight,
-            waiting: self.waiting,
             budget_level: spec.budget.as_ref().map(|budget| {
                 mean(budget.scope, &mut |client| self.budget.level(budget, client, now))
             }),
@@ -302,6 +304,7 @@ impl Group {
                     self.breakers.at(client.into()).is_open(breaker, now).into()
                 })
             }),
+            ..self.counts()
         }
     }
 }

@@ -194,14 +194,18 @@ impl Clients {
         &self.settings
     }
 
-    /// The counts of all groups together, with the attempts in flight and calls waiting to retry.
+    /// When an event next changes the settings.
+    pub fn next_change(&self) -> Nanos {
+        self.cursor.next()
+    }
+
+    /// Each group's state, without what takes a look at its clients.
+    pub fn counts(&self) -> impl Iterator<Item = GroupState> {
+        self.groups.iter().map(Group::counts)
+    }
+
     pub fn totals(&self) -> GroupState {
-        GroupState {
-            tally: self.groups.iter().map(|group| group.tally).sum(),
-            in_flight: self.flights.count() as u64,
-            waiting: self.groups.iter().map(|group| group.waiting).sum(),
-            ..GroupState::default()
-        }
+        self.counts().sum()
     }
 
     pub fn group_states(&mut self, now: Nanos) -> Vec<GroupState> {

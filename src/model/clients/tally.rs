@@ -178,3 +178,15 @@ pub struct GroupState {
     /// The share of breakers that are open, over the same sample.
     pub breakers_open: Option<f64>,
 }
+
+/// Of the counts. Shares do not add.
+impl std::iter::Sum for GroupState {
+    fn sum<I: Iterator<Item = Self>>(groups: I) -> Self {
+        groups.fold(Self::default(), |sum, group| Self {
+            tally: sum.tally + group.tally,
+            in_flight: sum.in_flight + group.in_flight,
+            waiting: sum.waiting + group.waiting,
+            ..sum
+        })
+    }
+}
