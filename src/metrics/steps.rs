@@ -1,6 +1,6 @@
 //! Counts of latencies in steps that widen with the latency, as an hdrhistogram's do.
 //!
-//! Counting here takes a fifth of the instructions, and a histogram is made when one is wanted.
+//! Counting here is several times cheaper, and a histogram is made when one is wanted.
 
 use crate::units::Nanos;
 

@@ -111,3 +111,20 @@ impl<T> IndexMut<Handle> for Slab<T> {
         self.get_mut(handle).expect("the handle is live")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stale_handle_finds_nothing_whether_or_not_its_slot_is_in_use_again() {
+        let mut slab = Slab::default();
+        let (stale, kept) = (slab.insert('a'), slab.insert('b'));
+        assert_eq!(slab.discard(stale), Some(&mut 'a'));
+        assert_eq!(slab.iter().collect::<Vec<_>>(), [(kept, &'b')]);
+        assert_eq!(slab.discard(stale), None);
+        let reused = slab.insert('c');
+        assert_eq!((reused.slot(), slab.get(stale), slab.count()), (stale.slot(), None, 2));
+        assert!(!slab.contains(Handle::default()));
+    }
+}

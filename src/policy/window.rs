@@ -50,3 +50,18 @@ impl Window {
         while self.times.pop_front_if(|time| *time < self.kept_from).is_some() {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_longer_span_does_not_bring_back_what_has_left() {
+        let mut window = Window::default();
+        for second in 0..100 {
+            window.add(Nanos::from_secs(second), Nanos::from_secs(10));
+        }
+        assert_eq!(window.count(Nanos::from_secs(99), Nanos::from_secs(50)), 10);
+        assert_eq!(window.count(Nanos::from_secs(140), Nanos::from_secs(50)), 9);
+    }
+}

@@ -4,6 +4,7 @@
 
 mod arrivals;
 mod call;
+mod course;
 mod group;
 mod open_loops;
 mod records;

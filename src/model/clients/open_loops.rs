@@ -1,7 +1,6 @@
 //! Calls that come whatever the server does: at a rate, or from a trace.
 //!
-//! They are worked out a batch ahead and never enter the agenda, which saves a quarter of the
-//! time of a typical simulation.
+//! They are worked out a batch ahead and never enter the agenda, which is the quicker.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
