@@ -11,8 +11,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-HERDSIM = ROOT / "target/release/herdsim"
+from measure import HERDSIM, ROOT, build
+
 COLUMNS = ("calls", "succeeded", "attempts")
 
 Row = dict[str, str]
@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="*", default=built_in)
     parser.add_argument("--sequential", action="store_true")
     args = parser.parse_args()
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    build()
 
     print("| Scenario | Calls | Successes | Attempts | p99 lateness, ms | Exit code |")
     print("|---|--:|--:|--:|--:|--:|")

@@ -7,13 +7,16 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 Command = Sequence[str | Path]
 
+ROOT = Path(__file__).resolve().parent.parent
+HERDSIM = ROOT / "target/release/herdsim"
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, GENERATOR_CORE = CORES[:1], CORES[-1:]
 
@@ -25,26 +28,45 @@ class Usage:
     wall_s: float
     cpu_s: float
     rss_mib: float
-    output: str
+    output: str = ""
 
 
 def pinned(command: Command, cores: Sequence[int]) -> list[str]:
     return ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
 
 
-def run(command: Command, cores: Sequence[int] = GENERATOR_CORE) -> Usage:
-    """Run to the end. Exit code 3 passes: a closed loop is late by design."""
-    with tempfile.TemporaryFile("w+") as output:
+def build() -> None:
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+
+
+def timed(
+    command: Command, cores: Sequence[int], io: IO[bytes], drive: Callable[[], None]
+) -> Usage:
+    """Run to the end, calling `drive` meanwhile. Exit code 3 passes: a closed loop is late."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        # A child of this script would be charged with the script's own memory.
+        command = pinned(["time", "-q", "-f%M", "-o", peak.name, *command], cores)
         started = time.perf_counter()
-        process = subprocess.Popen(pinned(command, cores), stdout=output, stderr=output)
+        process = subprocess.Popen(command, stdin=io, stdout=io, stderr=io)
+        drive()
         _, status, usage = os.wait4(process.pid, 0)
         wall_s = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        text = output.read()
-    if process.returncode not in (0, 3):
-        raise RuntimeError(f"{command} exited with {process.returncode}:\n{text}")
-    return Usage(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
+        if process.returncode not in (0, 3):
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return Usage(wall_s, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
+
+
+def run(command: Command, cores: Sequence[int] = GENERATOR_CORE) -> Usage:
+    with tempfile.TemporaryFile() as output:
+
+        def said() -> str:
+            return os.pread(output.fileno(), 1 << 16, 0).decode(errors="replace")
+
+        try:
+            return replace(timed(command, cores, output, lambda: None), output=said())
+        except subprocess.CalledProcessError as error:
+            raise RuntimeError(said()) from error
 
 
 def free_port() -> int:

@@ -1,6 +1,6 @@
 """Measures herdsim beside SimPy, k6, wrk, oha and nginx, and prints a Markdown table.
 
-Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [serve]
+Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [tls] [serve]
 
 It needs Linux, two cores, `ulimit -Hn` of 20,000, and the peers on the PATH; see
 docs/performance.md. All traffic stays on loopback. Each figure is the median of
@@ -14,7 +14,6 @@ import csv
 import json
 import re
 import resource
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -23,10 +22,8 @@ from pathlib import Path
 from statistics import median
 
 import measure
-from measure import CORES, Command, Usage
+from measure import CORES, HERDSIM, ROOT, Command, Usage
 
-ROOT = Path(__file__).resolve().parent.parent
-HERDSIM = ROOT / "target/release/herdsim"
 WORKLOADS = ROOT / "benches/workloads"
 ACCEPTANCE = ROOT / "tests/data/acceptance"
 
@@ -128,20 +125,47 @@ def wrk(url: str, connections: int) -> tuple[Usage, float]:
     return usage, number_in(usage.output, r"(\d+) requests in")
 
 
+def wrk_rate(url: str, connections: int) -> float:
+    usage, requests = wrk(url, connections)
+    return requests / usage.cpu_s
+
+
+def oha_rate(url: str, *options: str) -> float:
+    usage = measure.run(["oha", "--no-tui", "--output-format=json", "-z10s", *options, url])
+    return float(json.loads(usage.output)["statusCodeDistribution"]["200"]) / usage.cpu_s
+
+
+def loop_rate(folder: Path, url: str, *options: str) -> float:
+    scenario = WORKLOADS / "closed-loop.toml"
+    usage, attempts = herdsim(folder, "run", scenario, "--target", url, *options)
+    return attempts / usage.cpu_s
+
+
 def loop(folder: Path) -> Figures:
     with measure.nginx(folder, "return 200;") as nginx:
-        ours, attempts = herdsim(
-            folder, "run", WORKLOADS / "closed-loop.toml", "--target", nginx.url
-        )
-        by_wrk, wrk_requests = wrk(nginx.url, 10_000)
-        oha = measure.run(
-            ["oha", "--no-tui", "--output-format=json", "-c10000", "-z10s", nginx.url]
-        )
-    return {
-        "loop herdsim": attempts / ours.cpu_s,
-        "loop wrk": wrk_requests / by_wrk.cpu_s,
-        "loop oha": json.loads(oha.output)["statusCodeDistribution"]["200"] / oha.cpu_s,
-    }
+        return {
+            "loop herdsim": loop_rate(folder, nginx.url),
+            "loop wrk": wrk_rate(nginx.url, 10_000),
+            "loop oha": oha_rate(nginx.url, "-c10000"),
+        }
+
+
+def tls(folder: Path) -> Figures:
+    key, port = folder / "key.pem", measure.free_port()
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
+    measure.run([*new.split(), "-keyout", key, "-out", key])
+    secure = f"""access_log off; server {{
+        listen 127.0.0.1:{port} ssl http2; ssl_protocols TLSv1.3;
+        ssl_certificate {key}; ssl_certificate_key {key}; return 200; }}"""
+    url = f"https://127.0.0.1:{port}/"
+    shared = ["--http2", "--set=clients.app.connection=pooled"]
+    with measure.nginx(folder, "return 200;", secure):
+        return {
+            "tls herdsim": loop_rate(folder, url, "-k", "--set=clients.app.count=64"),
+            "tls wrk": wrk_rate(url, 64),
+            "http2 herdsim": loop_rate(folder, url, "-k", *shared),
+            "http2 oha": oha_rate(url, "--insecure", "--http2", "-c100", "-p100"),
+        }
 
 
 def serve(folder: Path) -> Figures:
@@ -176,6 +200,7 @@ PARTS: dict[str, Callable[[Path], Figures]] = {
     "sim": sim,
     "waves": waves,
     "loop": loop,
+    "tls": tls,
     "serve": serve,
 }
 
@@ -188,6 +213,8 @@ RATES = [
     ("`sim`, 10 million clients, against H", "h10", "h", "attempts/CPU s", 0.5),
     ("`run`, closed loop, against wrk", "loop herdsim", "loop wrk", "requests/CPU s", 1.0),
     ("`run`, closed loop, against oha", "loop herdsim", "loop oha", "requests/CPU s", 1.3),
+    ("`run`, TLS, against wrk", "tls herdsim", "tls wrk", "requests/CPU s", 1.0),
+    ("`run`, HTTP/2, against oha", "http2 herdsim", "http2 oha", "requests/CPU s", 1.0),
     (
         "`serve`, 64 connections, against nginx",
         "serve herdsim 64",
@@ -235,7 +262,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
-    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    measure.build()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
