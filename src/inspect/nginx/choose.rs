@@ -1,5 +1,6 @@
 //! Which server and location to import: the one asked for, or the only one with limits.
 
+use std::collections::HashSet;
 use std::ptr;
 
 use super::pattern;
@@ -83,9 +84,11 @@ fn location_option(scope: &Scope) -> String {
 fn choose_server<'a>(http: &'a Directive, wanted: Option<&str>) -> Result<Scope<'a>, String> {
     let all: Vec<&Directive> = http.all("server").collect();
     let options = |servers: &[&Directive]| -> Vec<String> {
+        let chosen: HashSet<_> = servers.iter().map(|server| ptr::from_ref(*server)).collect();
         let option = |(index, server): (usize, &&Directive)| {
-            let chosen = servers.iter().any(|one| ptr::eq(*one, *server));
-            chosen.then(|| format!("--server '#{}'  {}", index + 1, describe(server)))
+            chosen
+                .contains(&ptr::from_ref(*server))
+                .then(|| format!("--server '#{}'  {}", index + 1, describe(server)))
         };
         all.iter().enumerate().filter_map(option).collect()
     };
@@ -97,9 +100,12 @@ fn choose_server<'a>(http: &'a Directive, wanted: Option<&str>) -> Result<Scope<
         return Err(listed("no server has that name or port. Choose one", options(&all)));
     }
     let answers = |server: &Directive| server.first("return").is_none();
+    let limits =
+        |block: &Directive| block.first("limit_req").or(block.first("limit_conn")).is_some();
+    let all_limited = limits(http);
     let limited = |server: &Directive| {
-        let scope = Scope::of_server(http, server);
-        scope.locations().iter().chain([&scope]).any(|scope| !limit_lines(scope).is_empty())
+        let locations = Scope::of_server(http, server).locations();
+        all_limited || limits(server) || locations.iter().any(|scope| limits(scope.innermost()))
     };
     for keep in [&limited as &dyn Fn(&Directive) -> bool, &answers] {
         if servers.iter().any(|server| keep(server)) {

@@ -46,8 +46,16 @@ impl Notes {
     }
 
     pub fn mention(&self, directive: &Directive) -> bool {
-        let about = |note: &Note| note.place == directive.place && note.subject == directive.name;
-        self.0.borrow().iter().any(about)
+        let (place, subject) = (&directive.place, &directive.name);
+        [Kind::Modelled, Kind::Approximated, Kind::Trap].into_iter().any(|kind| {
+            let least =
+                Note { kind, place: place.clone(), subject: subject.clone(), text: String::new() };
+            let notes = self.0.borrow();
+            notes
+                .range(least..)
+                .next()
+                .is_some_and(|note| (&note.place, &note.subject) == (place, subject))
+        })
     }
 
     /// By kind, then by place.

@@ -1,6 +1,7 @@
 //! What nginx's variables hold for an ordinary request: enough to tell who shares a key.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use super::choose::names;
 use super::pattern::{self, Captures};
@@ -62,14 +63,20 @@ pub struct Reading {
 
 #[derive(Clone, Debug)]
 pub struct Variables<'a> {
-    http: &'a Directive,
+    /// The `map`, `geo` and `split_clients` blocks, by the variable that each defines.
+    tables: Rc<HashMap<String, &'a Directive>>,
     given: &'a [(String, String)],
     set: HashMap<String, Value>,
 }
 
 impl<'a> Variables<'a> {
     pub fn new(scope: &Scope<'a>, given: &'a [(String, String)]) -> Self {
-        let mut variables = Self { http: scope.http(), given, set: HashMap::new() };
+        let defined = |block: &'a Directive| {
+            let name = block.args.last()?.strip_prefix('$')?.to_lowercase();
+            matches!(block.name.as_str(), "map" | "geo" | "split_clients").then_some((name, block))
+        };
+        let tables = Rc::new(scope.http().children.iter().filter_map(defined).collect());
+        let mut variables = Self { tables, given, set: HashMap::new() };
         variables.set_text("server_name", names(scope.server()).next().unwrap_or_default());
         variables.set_text("limit_req_status", "");
         variables.set_text("limit_conn_status", "");
@@ -89,13 +96,20 @@ impl<'a> Variables<'a> {
     }
 
     pub fn read(&self, expression: &str) -> Reading {
-        let mut reader = Reader { variables: self.clone(), assumptions: Vec::new(), lookups: 0 };
+        let mut reader = Reader {
+            variables: self,
+            captured: HashMap::new(),
+            assumptions: Vec::new(),
+            lookups: 0,
+        };
         Reading { value: reader.expand(expression), assumptions: reader.assumptions }
     }
 }
 
 struct Reader<'a> {
-    variables: Variables<'a>,
+    variables: &'a Variables<'a>,
+    /// What the expressions of maps have captured on the way.
+    captured: HashMap<String, Value>,
     assumptions: Vec<String>,
     lookups: u32,
 }
@@ -123,24 +137,17 @@ impl Reader<'_> {
         if self.lookups > MAX_LOOKUPS {
             return self.unknown(name);
         }
-        let Variables { http, given, .. } = self.variables;
+        let Variables { tables, given, set } = self.variables;
         if let Some((_, expression)) = given.iter().rfind(|(given, _)| given == name) {
             return self.expand(expression);
         }
         if matches!(name, "uri" | "request_uri" | "document_uri") {
             self.assumptions.push(format!("every client is taken to ask for one URL (${name})"));
         }
-        if let Some(value) = self.variables.set.get(name) {
+        if let Some(value) = self.captured.get(name).or(set.get(name)) {
             return value.clone();
         }
-        let defines = |block: &&Directive| {
-            matches!(block.name.as_str(), "map" | "geo" | "split_clients")
-                && block
-                    .args
-                    .last()
-                    .is_some_and(|last| last.eq_ignore_ascii_case(&format!("${name}")))
-        };
-        match http.children.iter().rfind(defines) {
+        match tables.get(name) {
             Some(block) if block.name == "split_clients" => {
                 Value::OneOf(block.children.iter().map(|share| share.arg(0).into()).collect())
             }
@@ -187,7 +194,11 @@ impl Reader<'_> {
             let found =
                 pattern::search(any_case.unwrap_or(regex), any_case.is_some(), text).ok()?;
             if let Some(captures) = found {
-                self.variables.capture(captures);
+                self.captured.extend(
+                    captures
+                        .into_iter()
+                        .map(|(name, text)| (name.to_lowercase(), Value::Text(text))),
+                );
                 return Some(Some(entry.arg(0)));
             }
         }

@@ -1,5 +1,7 @@
 //! The limiters' own lines, read as strictly as nginx reads them.
 
+use std::collections::HashMap;
+
 use super::notes::Notes;
 use super::syntax::Directive;
 use crate::policy::nginx::{conn_zone_capacity, req_zone_capacity};
@@ -62,8 +64,20 @@ pub fn read<'a>(
     http: &'a Directive,
 ) -> Result<Use<'a>, String> {
     let name = limiter.zone_used(line);
-    let definition = limiter.directive("_zone");
-    let zone = http.all(&definition).find(|zone| zone_name(zone) == name).ok_or_else(|| {
+    read_with(
+        limiter,
+        line,
+        http.all(&limiter.directive("_zone")).find(|zone| zone_name(zone) == name),
+    )
+}
+
+fn read_with<'a>(
+    limiter: Limiter,
+    line: &'a Directive,
+    zone: Option<&'a Directive>,
+) -> Result<Use<'a>, String> {
+    let (name, definition) = (limiter.zone_used(line), limiter.directive("_zone"));
+    let zone = zone.ok_or_else(|| {
         line.error(format!(
             "no `{definition}` in `http` defines the zone `{name}`, so nginx would not start. If \
              it is in another file, name that file too, or import the output of `nginx -T`"
@@ -136,12 +150,13 @@ pub fn survey(http: &Directive, in_force: &[&Directive], notes: &Notes) {
         let (directive, definition) = (limiter.directive(""), limiter.directive("_zone"));
         let lines: Vec<&Directive> =
             everything.iter().copied().filter(|line| line.name == directive).collect();
-        let users =
-            |name: &str| lines.iter().filter(|line| limiter.zone_used(line) == name).count();
-        let mut defined = Vec::new();
+        let mut uses: HashMap<&str, usize> = HashMap::new();
+        lines.iter().for_each(|line| *uses.entry(limiter.zone_used(line)).or_default() += 1);
+        let users = |name: &str| uses.get(name).copied().unwrap_or(0);
+        let mut defined = HashMap::new();
         for zone in http.all(&definition) {
             let name = zone_name(zone);
-            if defined.contains(&name) {
+            if defined.contains_key(name) {
                 notes.trap(
                     zone,
                     "a zone defined twice stops nginx starting. The first is used here",
@@ -149,10 +164,10 @@ pub fn survey(http: &Directive, in_force: &[&Directive], notes: &Notes) {
             } else if users(name) == 0 {
                 notes.trap(zone, format!("no `{directive}` uses this zone, so it limits nothing"));
             }
-            defined.push(name);
+            defined.entry(name).or_insert(zone);
         }
         for line in &lines {
-            if read(limiter, line, http).is_err() {
+            if read_with(limiter, line, defined.get(limiter.zone_used(line)).copied()).is_err() {
                 notes.trap(
                     line,
                     "nginx would not start: this line or its zone is invalid or missing",
