@@ -2,6 +2,7 @@
 
 use super::job::{Job, Parent, Stage, State};
 use super::{Output, Server, Timer, capacity};
+use crate::model::settings::Settings;
 use crate::model::slab::Handle;
 use crate::model::timeline::Action;
 use crate::policy::outcome::Outcome;
@@ -11,14 +12,19 @@ use crate::units::{Nanos, Purpose};
 impl Server {
     pub(super) fn enter_phase(&mut self, now: Nanos) {
         let phase = self.cursor.enter();
-        self.settings = phase.settings;
+        let before = std::mem::replace(&mut self.settings, phase.settings);
         self.gates.configure(&self.settings, now);
         self.planned_pace = capacity::planned(&self.settings);
         if let Some(cache) = &self.settings.backend.cache {
             self.cache.configure(cache, now, self.dice);
         }
         self.maintenance_ends = self.cursor.first_time(|settings| !settings.maintenance.active);
-        self.configure_fleet(now);
+        // A ramp has hundreds of phases, and a fleet may be large.
+        if self.fleet.instances.is_empty() || fleet_shape(&before) != fleet_shape(&self.settings) {
+            self.configure_fleet(now);
+        }
+        self.fleet_pace = None;
+        self.watch_health(now);
         for action in phase.actions {
             match action {
                 Action::DropConnections => self.drop_connections(now),
@@ -51,7 +57,6 @@ impl Server {
                 self.schedule(first, Timer::Check(index));
             }
         }
-        self.watch_health(now);
     }
 
     /// Takes instances down for the restart delay.
@@ -195,4 +200,12 @@ impl Server {
             self.cut_short(id, reply, now);
         }
     }
+}
+
+/// The settings that decide which instances work, and which the balancer uses.
+fn fleet_shape(settings: &Settings) -> impl PartialEq {
+    let (backend, balancer) = (&settings.backend, &settings.balancer);
+    let stalled =
+        (backend.condition.stalled, backend.degraded.map(|(count, it)| (count, it.stalled)));
+    (backend.count, backend.workers, backend.down, stalled, balancer.policy, &balancer.health)
 }
