@@ -72,7 +72,7 @@ fn a_connection_is_paid_for_as_often_as_its_mode_opens_one() {
             "clients.a = {{ count = 3, arrival = 'constant', rate = '1/s', connection = '{mode}' }}
              backend.connection_cost = '10ms'"
         ));
-        assert_near(ran.get("useful_work_s"), opened * 0.01, 1e-9);
+        assert_near(ran.get("overhead_work_s"), opened * 0.01, 1e-9);
     }
 }
 

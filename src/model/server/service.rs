@@ -137,7 +137,16 @@ impl Server {
         if let Some(cache) = backend.cache.as_ref().filter(|_| wanted && !failed) {
             self.cache.fill(cache, request.call, now);
         }
-        let spent = self.free_worker(id, now);
+        let connecting = match request.new_connection && wanted {
+            true => backend.connection_cost.scaled(backend.condition_of(job.instance).slowdown),
+            false => Nanos::ZERO,
+        };
+        let mut spent = self.free_worker(id, now);
+        if !connecting.is_zero() {
+            let connecting = spent.min(connecting.0 as f64);
+            self.fleet.overhead += connecting;
+            spent -= connecting;
+        }
         *match (wanted, failed) {
             (false, _) => &mut self.fleet.wasted,
             (true, true) => &mut self.fleet.overhead,
