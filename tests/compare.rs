@@ -48,6 +48,20 @@ fn a_real_servers_unknown_settings_are_not_listed_as_changes() {
 }
 
 #[test]
+fn a_run_does_not_win_by_being_measured_differently() {
+    for (setting, column) in
+        [("bin=1s", "peak_attempts_per_s"), ("recovery.success=50%", "recovery_s")]
+    {
+        let text = compare(&saved(&["--set", setting]), &[], 0).replace('\n', " ");
+        assert!(
+            text.contains("no clear difference between")
+                && text.contains(&format!("`{column}` cannot be compared")),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn finds_the_change_its_size_and_the_winner() {
     let folder = saved(&["--set", "backend.error_rate=10%"]);
     let json: Value = serde_json::from_str(&compare(&folder, &["--format", "json"], 0)).unwrap();

@@ -41,6 +41,66 @@ fn a_queue_that_keeps_growing_has_not_recovered_though_nothing_fails() {
 }
 
 #[test]
+fn a_queue_in_the_client_is_as_much_a_backlog_as_one_in_the_server() {
+    for queue in ["in_flight={max=1, when_full='wait'}", "throttle={kind='rate', rate='100/s'}"] {
+        let behind = |rate: &str| {
+            let set = [&*format!("clients.app.{queue}"), &format!("clients.app.rate={rate}")];
+            figures(QUEUE, &set, 1, ["recovered", "falling_behind"])
+        };
+        assert_eq!([behind("99/s"), behind("120/s")], [[1.0, 0.0], [0.0, 1.0]], "{queue}");
+    }
+}
+
+#[test]
+fn the_silence_of_an_open_breaker_is_not_recovery() {
+    let breaker = [
+        "clients.app.rate=50/s",
+        "clients.app.breaker={open_for='15s', window='1s', min_samples=5}",
+    ];
+    let outage = |rest| format!("events.dead={{at='5s', set.backend.down='all'{rest}}}");
+    assert_eq!(figures(QUEUE, &[&breaker[..], &[&outage("")]].concat(), 1, ["recovered"]), [0.0]);
+    // It opens within the sixth second, so calls fail until the twenty-first.
+    let brief = outage(", for='2s'");
+    assert_eq!(
+        figures(QUEUE, &[&breaker[..], &[&brief]].concat(), 1, ["recovery_s"]),
+        [21.0 - 7.0]
+    );
+}
+
+#[test]
+fn a_full_queues_steady_losses_are_not_a_slow_recovery() {
+    let set = [
+        "clients.app.arrival=poisson",
+        "clients.app.rate=90/s",
+        "backend.service=exp(10ms)",
+        "backend.queue=9",
+        "duration=600s",
+    ];
+    let [unhealthy, time] = figures(QUEUE, &set, 1, ["unhealthy_s", "recovery_s"]);
+    assert!(unhealthy > 0.0 && time == 0.0, "{unhealthy} {time}");
+}
+
+#[test]
+fn refusing_the_excess_beats_leaving_it_open_for_ever() {
+    let variants =
+        "[variants.lifo]\nbackend.queue_policy = 'lifo'\n[variants.short]\nbackend.queue = 10";
+    let text = said(&format!("{QUEUE}{variants}"), &["sim", "--set=clients.app.rate=108/s"]);
+    assert!(text.contains("“short” does best"), "{text}");
+}
+
+#[test]
+fn the_cost_of_connecting_is_overhead() {
+    let set = [
+        "clients.app.rate=10/s",
+        "clients.app.connection=per_attempt",
+        "backend.connection_cost=20ms",
+    ];
+    let variant = variant(QUEUE, &set);
+    let work = simulate(&variant, 1).trial.server.unwrap().totals.work;
+    assert_eq!([work.useful, work.overhead], [3.0, 6.0]);
+}
+
+#[test]
 fn calls_cut_off_by_the_end_do_not_count_against_a_slow_server() {
     let set = ["backend.workers=unlimited", "backend.service=1s", "duration=10s"];
     assert_eq!(

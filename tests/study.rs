@@ -126,6 +126,14 @@ fn a_whole_setting_gets_a_whole_limit_and_no_edge_is_an_answer() {
 }
 
 #[test]
+fn a_search_in_a_range_tries_the_present_value() {
+    // Only 45/s to 55/s holds, which even steps over the range would miss.
+    let text = "duration = '10s'\nexpect.calls = '450..550'\nclients.app = { arrival = 'constant', rate = '50/s' }";
+    let (_, said) = study(text, "sweep --find-limit clients.app.rate=1/s..1000/s", 0);
+    assert!((54.0..=55.0).contains(&number_after(&said, "expectations up to ")), "{said}");
+}
+
+#[test]
 fn the_metastable_limit_is_just_under_the_papers() {
     // Bronson and others give 150/s for an endless run; draining the backlog in time costs a little.
     let (_, said) = study(METASTABLE, "sweep --variant one-retry --find-limit clients.app.rate", 0);

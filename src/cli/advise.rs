@@ -38,7 +38,7 @@ pub fn main(args: &Args) -> Outcome {
     let advice = Advice::seek(chosen.subject(), base, chosen.empty_run(Engine::Sim), &mut lab);
     drop(lab);
     if let Some(advice) = advice.map_err(common::plainly)? {
-        let picks = told::picks(&advice);
+        let picks = advice.picks();
         let picks: Vec<_> = picks.iter().filter_map(|pick| advice.mitigation(*pick)).collect();
         let to_paste = as_variants(base, &args.scenario.set, &picks).map_err(common::plainly)?;
         folder.write(CSV, format::as_csv(&advice.run, &advice.comparison).as_bytes())?;

@@ -34,7 +34,7 @@ pub use gesture::Gesture;
 pub use herd::HerdFacts;
 pub use latency::{Bucket, Latencies, Latency, Percentiles};
 pub use plan::{Mark, Plan};
-pub use ranking::{CRITERIA, Comparison, Criterion};
+pub use ranking::{Comparison, Criterion};
 pub use recovery::{Recovery, RecoveryRule};
 pub use run::{Engine, Run, RunInfo, VariantRun};
 pub use series::{ClientBin, ClientFrame, FleetFrame, Series};

@@ -30,7 +30,7 @@ const fn lower(column: &'static str, absolute: f64, relative: f64) -> Criterion 
 }
 
 /// Most important first: a later one decides only among variants level on all before it.
-pub const CRITERIA: [Criterion; 10] = [
+static CRITERIA: [Criterion; 10] = [
     higher("success_share", 0.005, 0.1),
     // A closed loop can keep its share high by making few calls.
     higher("goodput_per_s", 0.0, 0.05),
@@ -48,7 +48,14 @@ pub const CRITERIA: [Criterion; 10] = [
 impl Criterion {
     /// Whether `a` is better than `b` by enough to matter.
     pub fn favours(&self, a: &Figures, b: &Figures) -> bool {
-        let (Some(a), Some(b)) = (a.get(self.column), b.get(self.column)) else { return false };
+        let value = |figures: &Figures| match self.column {
+            // Calls in a queue that only grows are lost too.
+            "gave_up_share" if figures.get("falling_behind") > Some(0.5) => {
+                figures.get("success_share").map(|share| 1.0 - share)
+            }
+            column => figures.get(column),
+        };
+        let (Some(a), Some(b)) = (value(a), value(b)) else { return false };
         // Under one attempt a call reaches the backend only where calls are refused: no merit.
         let least = if self.column == "backend_amplification" { 1.0 } else { 0.0 };
         let (a, b) = (a.max(least), b.max(least));
@@ -69,6 +76,8 @@ pub struct Comparison {
     pub figures: Vec<Figures>,
     /// The most variants that faced the same work. Empty unless the run is whole and valid.
     pub contenders: Vec<usize>,
+    /// The settings of measurement in which they differ, each with the columns that it voids.
+    pub measured_apart: Vec<(&'static str, &'static [&'static str])>,
 }
 
 impl Comparison {
@@ -88,7 +97,22 @@ impl Comparison {
         let peers = all().map(|one| all().filter(|other| same_work(one, *other)).collect());
         let largest = peers.rev().max_by_key(Vec::len);
         let sound = engine != Engine::Serve && run.info.complete && run.is_valid();
-        Self { contenders: largest.filter(|_| sound).unwrap_or_default(), figures }
+        let contenders: Vec<usize> = largest.filter(|_| sound).unwrap_or_default();
+        let plans = || contenders.iter().map(|one| &run.variants[*one].plan);
+        let mut measured_apart: Vec<(_, &[_])> = Vec::new();
+        if plans().zip(plans().skip(1)).any(|(a, b)| a.bin != b.bin) {
+            measured_apart.push(("bin", &["peak_attempts_per_s"]));
+        }
+        if plans().zip(plans().skip(1)).any(|(a, b)| a.recovery != b.recovery) {
+            measured_apart.push(("recovery", &["recovered", "recovery_s"]));
+        }
+        Self { contenders, figures, measured_apart }
+    }
+
+    /// Those that mean the same for every contender, most important first.
+    pub fn criteria(&self) -> impl Iterator<Item = &'static Criterion> {
+        let is_void = |column| self.measured_apart.iter().any(|apart| apart.1.contains(column));
+        CRITERIA.iter().filter(move |criterion| !is_void(&criterion.column))
     }
 
     /// Whether `a` gets more calls done than `b`, by enough to matter.
@@ -99,14 +123,14 @@ impl Comparison {
     /// The criterion on which `a` clearly beats `b`, unless `b` leads on a weightier one.
     pub fn decisive(&self, a: usize, b: usize) -> Option<&'static Criterion> {
         let (a, b) = (&self.figures[a], &self.figures[b]);
-        (CRITERIA.iter().take_while(|criterion| !criterion.favours(b, a)))
+        (self.criteria().take_while(|criterion| !criterion.favours(b, a)))
             .find(|criterion| criterion.clearly_favours(a, b))
     }
 
     /// The best of some variants, with those that it does not clearly beat, in the order given.
     pub fn leaders(&self, among: &[usize]) -> Vec<usize> {
         let mut level = among.to_vec();
-        for criterion in &CRITERIA {
+        for criterion in self.criteria() {
             let rivals: Vec<&Figures> = level.iter().map(|one| &self.figures[*one]).collect();
             level.retain(|one| !rivals.iter().any(|it| criterion.favours(it, &self.figures[*one])));
         }

@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
-use crate::model::clients::{ClientTally, GroupState};
+use crate::model::clients::GroupState;
 use crate::units::Nanos;
 
-/// Fewer attempts in flight than this are no backlog.
+/// Fewer calls than this are no backlog.
 const LEAST_BACKLOG: u64 = 20;
 /// How often a steady error rate alone may make a run seem to have an unhealthy second.
 const FALSE_ALARMS: f64 = 0.01;
+/// The two halves of a steady run fail within this factor as often as each other.
+const STEADY: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecoveryRule {
@@ -24,21 +26,43 @@ pub struct RecoveryRule {
 enum Trouble {
     /// Attempts pile up with no success, or too many calls wait.
     Stuck,
-    Failing {
-        failed: u64,
-        ended: u64,
-    },
+    Failing(Stretch),
+}
+
+/// The attempts that ended in a stretch of time. One that the client's own breaker, throttle or
+/// cap turned away has failed as surely as one that the server did.
+#[derive(Clone, Copy, Debug)]
+struct Stretch {
+    ended: u64,
+    failed: u64,
+}
+
+impl Stretch {
+    fn between(from: &GroupState, to: &GroupState) -> Self {
+        let tally = to.tally - from.tally;
+        let failed = tally.failed() + tally.gave_up_breaker + tally.gave_up_throttle;
+        Self { ended: tally.succeeded + failed, failed }
+    }
+
+    fn failed_share(self) -> f64 {
+        self.failed as f64 / self.ended as f64
+    }
+}
+
+/// Calls in flight, or queued in the client for a place or a turn.
+fn backlog(state: &GroupState) -> u64 {
+    state.tally.calls - state.tally.succeeded - state.tally.gave_up - state.waiting
 }
 
 impl RecoveryRule {
     fn trouble(&self, from: &GroupState, to: &GroupState) -> Option<Trouble> {
-        let stretch = to.tally - from.tally;
-        let (ended, failed) = (stretch.ended(), stretch.failed());
-        if self.is_many(to.waiting, to) || (stretch.succeeded == 0 && to.in_flight > ended) {
+        let stretch = Stretch::between(from, to);
+        let Stretch { ended, failed } = stretch;
+        if self.is_many(to.waiting, to) || (ended == failed && backlog(to) > ended) {
             return Some(Trouble::Stuck);
         }
-        let failing = (stretch.succeeded as f64) < self.success * ended as f64 - 1e-9;
-        failing.then_some(Trouble::Failing { failed, ended })
+        let failing = ((ended - failed) as f64) < self.success * ended as f64 - 1e-9;
+        failing.then_some(Trouble::Failing(stretch))
     }
 
     fn is_many(&self, calls: u64, state: &GroupState) -> bool {
@@ -49,13 +73,13 @@ impl RecoveryRule {
     fn is_falling_behind(&self, tenths: &[GroupState]) -> bool {
         // By Little's law, the time that an attempt takes, in tenths of the run.
         let wait = |tenth: usize| {
-            let ended = (tenths[tenth].tally - tenths[tenth - 1].tally).ended();
-            tenths[tenth].in_flight as f64 / ended.max(1) as f64
+            let ended = Stretch::between(&tenths[tenth - 1], &tenths[tenth]).ended;
+            backlog(&tenths[tenth]) as f64 / ended.max(1) as f64
         };
         let end = &tenths[10];
         // A burst that has only just come is not a trend.
         let trend = wait(10) > wait(9) && wait(9) >= wait(10) / 3.0 && wait(10) >= 1.5 * wait(5);
-        trend && end.in_flight >= LEAST_BACKLOG && self.is_many(end.in_flight, end)
+        trend && backlog(end) >= LEAST_BACKLOG && self.is_many(backlog(end), end)
     }
 }
 
@@ -68,12 +92,16 @@ pub struct Recovery {
     pub unhealthy_seconds: u64,
     pub last_unhealthy_second_end: Option<Nanos>,
     pub first_failure: Option<Nanos>,
+    /// Whether failures only came and went at one rate all through the run.
+    pub steady: bool,
 }
 
 impl Recovery {
     /// From the end of the last fault, or else the first failure, to the last unhealthy second.
+    /// A steady run with no fault has nothing to recover from.
     pub fn time(&self, fault_end: Option<Nanos>) -> Option<Nanos> {
-        let from = fault_end.or(self.first_failure).unwrap_or(Nanos::NEVER);
+        let from =
+            fault_end.or(self.first_failure.filter(|_| !self.steady)).unwrap_or(Nanos::NEVER);
         self.recovered.then(|| self.last_unhealthy_second_end.unwrap_or_default() - from)
     }
 }
@@ -127,7 +155,7 @@ impl RecoveryWatch {
         let falling_behind = self.rule.is_falling_behind(&self.tenths);
         let recovered = self.rule.trouble(from, to).is_none() && !falling_behind;
         let is_real = |second: &&(Nanos, Trouble)| {
-            !recovered || !self.is_chance(second.1, to.tally - from.tally)
+            !recovered || !self.is_chance(second.1, Stretch::between(from, to))
         };
         let (unhealthy_seconds, last_unhealthy_second_end) = self
             .unhealthy
@@ -140,18 +168,29 @@ impl RecoveryWatch {
             unhealthy_seconds,
             last_unhealthy_second_end,
             first_failure,
+            steady: self.is_steady(),
         })
+    }
+
+    /// A full queue loses attempts in bursts, which chance alone does not explain.
+    fn is_steady(&self) -> bool {
+        let share = |from: usize, to: usize| {
+            Stretch::between(&self.tenths[from], &self.tenths[to]).failed_share()
+        };
+        let never_stuck =
+            self.unhealthy.iter().all(|second| matches!(second.1, Trouble::Failing(_)));
+        let all_through = (0..10).all(|tenth| share(tenth, tenth + 1) > 0.0);
+        never_stuck && all_through && (1.0 / STEADY..STEADY).contains(&(share(0, 5) / share(5, 10)))
     }
 
     /// Whether the error rate that the run settles at explains a bad second. Of twenty attempts
     /// with 5% errors, three fail every quarter of a minute.
-    fn is_chance(&self, trouble: Trouble, settled: ClientTally) -> bool {
-        let Trouble::Failing { failed, ended } = trouble else { return false };
+    fn is_chance(&self, trouble: Trouble, settled: Stretch) -> bool {
+        let Trouble::Failing(Stretch { failed, ended }) = trouble else { return false };
         // One standard error up, since the last tenth is itself a sample.
-        let rate =
-            (settled.failed() as f64 + (settled.failed() as f64).sqrt()) / settled.ended() as f64;
+        let rate = (settled.failed as f64 + (settled.failed as f64).sqrt()) / settled.ended as f64;
         let is_likely =
             |errors: Binomial| errors.sf(failed - 1) > FALSE_ALARMS / self.end.secs().max(1.0);
-        settled.failed() > 0 && Binomial::new(rate.min(1.0), ended).is_ok_and(is_likely)
+        settled.failed > 0 && Binomial::new(rate.min(1.0), ended).is_ok_and(is_likely)
     }
 }

@@ -11,15 +11,6 @@ use crate::study::advice::Advice;
 const COLUMNS: [&str; 5] =
     ["success_share", "gave_up", "recovered", "amplification", "call_p99_ms"];
 
-/// The best mitigation and then, if that needs the clients, the best that does not.
-/// Nothing is picked from a search that was stopped.
-pub fn picks(advice: &Advice) -> Vec<usize> {
-    let mut picks = Vec::from_iter([false, true].into_iter().filter_map(|it| advice.pick(it)));
-    picks.dedup();
-    picks.retain(|_| advice.finished);
-    picks
-}
-
 /// The variant as it stands, and some mitigations, as a run of their own.
 fn beside_baseline(advice: &Advice, variants: &[usize]) -> (Run, Comparison) {
     let variants = [0].iter().chain(variants).map(|one| advice.run.variants[*one].clone());
@@ -32,7 +23,7 @@ fn conclusion(advice: &Advice) -> Verdict {
     let (name, figures) = (words::quoted(&advice.run.variants[0].name), &advice.comparison.figures);
     let outcome = |one: usize| verdict::outcome(&figures[one]);
     let mut details = vec![format!("As it stands, {name} {}.", outcome(0))];
-    let picks = picks(advice);
+    let picks = advice.picks();
     let mut headline = match advice.run.variants.len() {
         _ if !advice.finished => "PARTIAL: stopped before every mitigation was tried.".into(),
         1 => "None of the usual mitigations applies: nothing queues, refuses or retries.".into(),
@@ -112,7 +103,7 @@ pub fn text(advice: &Advice, to_paste: &str) -> String {
 pub fn document(advice: &Advice, to_paste: &str) -> Document {
     let conclusion = conclusion(advice);
     let winner = conclusion.winner.map(|winner| advice.run.variants[winner].name.clone());
-    let (run, comparison) = beside_baseline(advice, &picks(advice));
+    let (run, comparison) = beside_baseline(advice, &advice.picks());
     let mut document =
         Document { winner, ..Document::new(&run.info.title, page::about(&run), conclusion) };
     for (heading, grid) in rankings(advice) {

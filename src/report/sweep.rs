@@ -137,12 +137,15 @@ fn limit(search: &Search, points: &[Point]) -> Vec<String> {
     let present =
         search.present.as_ref().map_or(String::new(), |it| format!("; you run at {}", it.0));
     let Some((low, high)) = search.edge() else {
-        let (does, from, to) =
-            (if first.holds { holds } else { fails }, write(first.value), write(last.value));
-        let tried = if from == to {
-            format!("at {from}")
-        } else {
-            format!("at every value tried, from {from} to {to}")
+        let (from, to) = (write(first.value), write(last.value));
+        let (does, tried) = match first.holds {
+            true if from == to => (holds, format!("at {from}")),
+            false if from == to => (fails, format!("at {from}")),
+            true => (holds, format!("at every value tried, from {from} to {to}")),
+            false => {
+                let values = words::list(search.probes.iter().map(|probe| write(probe.value)));
+                (holds, format!("at none of {values}"))
+            }
         };
         return vec![format!("{partial}{name} {does} {tried}{present}.")];
     };

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::grid::{WIDTH, shortened, wrapped};
 use super::verdict::Verdict;
-use super::{breakdown, table, words};
+use super::{breakdown, table};
 use crate::metrics::{Comparison, Run, VariantRun};
 use crate::units::text::{rounded, seconds};
 
@@ -31,9 +31,12 @@ pub fn verdict(verdict: &Verdict) -> String {
 }
 
 pub fn title(run: &Run) -> String {
-    wrapped(&match run.variants.iter().map(|variant| variant.trials.len()).max() {
-        Some(seeds @ 2..) => format!("{} (over {})", run.info.title, words::counted(seeds, "seed")),
-        _ => run.info.title.clone(),
+    let (title, seeds) =
+        (&run.info.title, || run.variants.iter().map(|variant| variant.trials.len()));
+    wrapped(&match seeds().min().zip(seeds().max()) {
+        Some((fewest, most)) if fewest < most => format!("{title} (over {fewest} to {most} seeds)"),
+        Some((_, seeds @ 2..)) => format!("{title} (over {seeds} seeds)"),
+        _ => title.clone(),
     })
 }
 

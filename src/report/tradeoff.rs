@@ -1,7 +1,7 @@
 //! What a winner gains over a rival, and what it pays.
 
 use super::words::{self, list, quoted};
-use crate::metrics::{CRITERIA, Comparison, Figures, Run};
+use crate::metrics::{Comparison, Figures, Run};
 
 const GAINS_TOLD: usize = 3;
 /// A variant that gets this much of the winner's share done is a choice worth pricing it against.
@@ -18,15 +18,15 @@ fn contrast(column: &str, ours: &Figures, theirs: &Figures) -> String {
         "recovered" if ours.by_seed(column).len() == 1 && a == "never" => {
             "no recovery against recovery".into()
         }
-        "recovered" if ours.by_seed(column).len() == 1 => "recovery against none".into(),
+        "recovered" if ours.by_seed(column).len() == 1 => "recovery against no recovery".into(),
         "recovered" => format!("recovery {a} against {b}"),
         _ => format!("{} {a} against {b}", words::label(column)),
     }
 }
 
 /// The columns on which `a` is clearly better than `b`, without those that repeat another.
-fn advantages(a: &Figures, b: &Figures) -> Vec<&'static str> {
-    let better = CRITERIA.iter().filter(|criterion| criterion.clearly_favours(a, b));
+fn advantages(comparison: &Comparison, a: &Figures, b: &Figures) -> Vec<&'static str> {
+    let better = comparison.criteria().filter(|criterion| criterion.clearly_favours(a, b));
     let mut columns: Vec<_> = better.map(|criterion| criterion.column).collect();
     for (echo, of) in [
         ("goodput_per_s", "success_share"),
@@ -42,7 +42,7 @@ fn advantages(a: &Figures, b: &Figures) -> Vec<&'static str> {
 
 pub fn gains(run: &Run, comparison: &Comparison, winner: usize, rival: usize) -> String {
     let (ours, theirs) = (&comparison.figures[winner], &comparison.figures[rival]);
-    let gains = advantages(ours, theirs).into_iter().take(GAINS_TOLD);
+    let gains = advantages(comparison, ours, theirs).into_iter().take(GAINS_TOLD);
     let gains = list(gains.map(|column| contrast(column, ours, theirs)));
     format!("It beats {}: {gains}.", quoted(&run.variants[rival].name))
 }
@@ -63,7 +63,7 @@ pub fn price(run: &Run, comparison: &Comparison, winner: usize, rival: usize) ->
             || (lost > 1.0 - success(theirs) && ours.get("gave_up") > theirs.get("gave_up"));
         let p50 = ours.get("call_p50_ms").zip(theirs.get("call_p50_ms"));
         let slower = p50.is_some_and(|(ours, theirs)| ours > (1.25 * theirs).max(theirs + 5.0));
-        let mut columns = advantages(theirs, ours);
+        let mut columns = advantages(comparison, theirs, ours);
         if loses && clear("success_share") && !columns.contains(&"success_share") {
             columns.insert(0, "success_share");
         }

@@ -29,6 +29,12 @@ impl Verdict {
             [winner] => judge.won(winner),
             ref leaders => judge.tied(leaders),
         };
+        verdict.details.extend(comparison.measured_apart.iter().map(|(setting, columns)| {
+            format!(
+                "They differ in `{setting}`, so {} cannot be compared.",
+                list(columns.iter().map(|column| format!("`{column}`")))
+            )
+        }));
         if run.variants.iter().any(|variant| variant.trials.len() == 1) {
             verdict.details.push(match run.variants.len() {
                 1 => "This is one seed. Try --seeds 10 to see how far chance moves it.".into(),

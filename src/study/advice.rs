@@ -1,9 +1,12 @@
 //! Tries the usual mitigations on one variant, singly and in promising pairs, and ranks them.
 
+use std::sync::atomic::AtomicBool;
+
 use super::mitigations::{self, Mitigation};
 use super::settings::{self, Setting};
 use super::{Lab, StudyError, Subject};
-use crate::metrics::{Comparison, Run};
+use crate::engine::sim::{self, Watch};
+use crate::metrics::{Comparison, Run, Series, VariantRun};
 use crate::scenario::Variant;
 use crate::scenario::tree::Node;
 
@@ -65,12 +68,28 @@ impl Advice {
         lab.plan(pairs.len());
         advice.try_out(subject, pairs, lab)?;
         advice.finished = !lab.is_stopped();
+        for pick in advice.picks() {
+            if let Some(variant) = advice.mitigation(pick).and_then(|it| advice.fit(subject, it)) {
+                let unstoppable = AtomicBool::new(false);
+                let again = sim::run(&variant, variant.seed, None, &Watch::new(&unstoppable, 1))?;
+                advice.run.variants[pick].series = again.series;
+            }
+        }
         Ok(Some(advice))
     }
 
     /// `None` for the variant as it stands.
     pub fn mitigation(&self, variant: usize) -> Option<&Mitigation> {
         self.mitigations.get(variant.checked_sub(1)?)
+    }
+
+    /// The best mitigation and then, if that needs the clients, the best that does not.
+    /// Nothing is picked from a search that was stopped.
+    pub fn picks(&self) -> Vec<usize> {
+        let mut picks = Vec::from_iter([false, true].into_iter().filter_map(|it| self.pick(it)));
+        picks.dedup();
+        picks.retain(|_| self.finished);
+        picks
     }
 
     /// The simplest of the best, if it clearly beats doing nothing.
@@ -84,24 +103,27 @@ impl Advice {
         self.comparison.leaders(&helpful).first().copied()
     }
 
+    /// One that the scenario cannot take, such as `spread` with no rate, does not apply.
+    fn fit(&self, subject: Subject, mitigation: &Mitigation) -> Option<Variant> {
+        let assignments: Vec<_> =
+            mitigation.settings.iter().map(|it| format!("{}={}", it.0, it.1)).collect();
+        let variant = subject.with(&self.run.variants[0].name, &assignments).ok()?;
+        Some(Variant { name: mitigation.name.clone(), ..variant })
+    }
+
     fn try_out(
         &mut self,
         subject: Subject,
         mitigations: Vec<Mitigation>,
         lab: &mut Lab,
     ) -> Result<(), StudyError> {
-        let fitted = |mitigation: Mitigation| {
-            let assignments: Vec<_> =
-                mitigation.settings.iter().map(|it| format!("{}={}", it.0, it.1)).collect();
-            // One that the scenario cannot take, such as `spread` with no rate, does not apply.
-            let variant = subject.with(&self.run.variants[0].name, &assignments).ok()?;
-            Some((Variant { name: mitigation.name.clone(), ..variant }, mitigation))
-        };
+        let fitted = |mitigation: Mitigation| Some((self.fit(subject, &mitigation)?, mitigation));
         let (variants, mitigations): (Vec<_>, Vec<_>) =
             mitigations.into_iter().filter_map(fitted).unzip();
         lab.simulate(&variants, |index, variant| {
             if variant.trials.iter().all(|trial| trial.complete) {
-                self.run.variants.push(variant);
+                // Only those that are picked are charted, and all together may not fit in memory.
+                self.run.variants.push(VariantRun { series: Series::default(), ..variant });
                 self.mitigations.push(mitigations[index].clone());
             } else {
                 self.halted.push(variant.name);

@@ -130,8 +130,11 @@ impl Search {
         let (form, mut outwards): (Form, Vec<f64>) = match (range, &split) {
             (Some(Range { low, high, form, .. }), _) => {
                 at(form, *low).and(at(form, *high))?;
-                let parts = [0.0, 1.0, 0.5, 0.25, 0.75];
-                (form.clone(), parts.map(|part| low + part * (high - low)).into())
+                // The answer speaks of the present value, so that is tried if the range has it.
+                let present =
+                    split.iter().filter(|(it, own)| own == form && (low..high).contains(&it));
+                let values = [1.0, 0.0, 0.5, 0.25, 0.75].map(|part| low + part * (high - low));
+                (form.clone(), present.map(|it| it.0).chain(values).collect())
             }
             (None, Some((present, form))) if *present > 0.0 => {
                 let steps = (1..=DOUBLINGS).flat_map(|power| [-power, power]);
@@ -168,7 +171,7 @@ impl Search {
             test => test,
         };
         let whole = is_whole(subject, name, path, &form, outwards[0]);
-        let given = if range.is_some() { 2 } else { 1 };
+        let given = if range.is_some() { outwards.len() - 3 } else { 1 };
         outwards[given..].iter_mut().for_each(|value| *value = rounded(*value, whole));
         // A share can go no higher than all, which doubling would step over.
         outwards.extend((range.is_none() && form.write(0.0) == "0%").then_some(100.0));

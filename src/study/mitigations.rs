@@ -5,6 +5,7 @@ use crate::metrics::VariantRun;
 use crate::model::settings::{Abandoned, Settings, Strip};
 use crate::policy::queue::Order;
 use crate::policy::refusal::RetryAfter;
+use crate::policy::retry::RetryPolicy;
 use crate::scenario::Variant;
 use crate::scenario::lint::refusers;
 use crate::units::Nanos;
@@ -164,7 +165,9 @@ fn proxies(settings: &Settings) -> Vec<Recipe> {
 
 fn clients(settings: &Settings) -> Vec<Recipe> {
     let for_each_group = |table: &str, values: &[(&str, &str)]| -> Vec<Setting> {
-        let groups = settings.groups.iter().filter(|group| group.retry.is_some());
+        let groups = settings.groups.iter().filter(|group| {
+            group.retry.iter().flat_map(RetryPolicy::rules).any(|rule| rule.max_attempts.0 > 1)
+        });
         let paths = groups.map(|group| format!("clients.{}.{table}", key(&group.name)));
         paths
             .flat_map(|path| values.iter().map(move |it| (format!("{path}.{}", it.0), it.1.into())))
