@@ -56,8 +56,8 @@ impl Criterion {
             column => figures.get(column),
         };
         let (Some(a), Some(b)) = (value(a), value(b)) else { return false };
-        // Under one attempt a call reaches the backend only where calls are refused: no merit.
-        let least = if self.column == "backend_amplification" { 1.0 } else { 0.0 };
+        // A call takes under one attempt only where calls are refused or held back: no merit.
+        let least = if self.column.ends_with("amplification") { 1.0 } else { 0.0 };
         let (a, b) = (a.max(least), b.max(least));
         let gain = if self.higher_is_better { a - b } else { b - a };
         let size = if self.column == "success_share" { 1.0 - a.min(b) } else { a.max(b) };
