@@ -203,6 +203,53 @@ fn rude_clients_do_not_stop_the_rest() {
 }
 
 #[test]
+fn at_its_limit_it_finishes_what_it_has_and_says_that_the_run_is_not_valid() {
+    let bench = Bench::new("backend.service = '1s'");
+    let serving = bench.start_after("ulimit -n 128", "serve", &["--listen", "0"]);
+    let address = serving.address("Serving");
+    let ask = |_| {
+        let mut client = Client::connect(&address);
+        client.0.get_mut().write_all(b"GET / HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+        client
+    };
+    let clients: Vec<Client> = (0..150).map(ask).collect();
+    clients.into_iter().for_each(|mut client| assert_has(&client.send(b""), &["200 OK"]));
+    serving.signal("INT");
+    serving.wait();
+    let row = &bench.rows("summary.csv")[0];
+    assert_eq!((number(row, "succeeded"), row["valid"].as_str()), (150.0, "false"));
+    assert_has(&bench.text("out/run.json"), &["were in use"]);
+}
+
+#[test]
+fn what_it_cuts_off_itself_is_not_blamed_on_the_client() {
+    let bench =
+        Bench::new("backend.service = '1h'\nevents.drop = { at = '4s', drop_connections = true }");
+    let serving = bench.start("serve", &["--listen", "0", "--metrics", "0", "--attempts"]);
+    let (address, metrics) = (serving.address("Serving"), serving.address("Metrics"));
+    assert_eq!(Client::connect(&address).get("/", ""), "");
+    let huge = b"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 99000000\r\n\r\n";
+    assert!(Client::connect(&address).send(huge).starts_with("HTTP/1.1 413"));
+    let mut open = Client::connect(&address);
+    open.0.get_mut().write_all(b"GET /open HTTP/1.1\r\n\r\n").unwrap();
+    let mut scraper = Client::connect(&metrics);
+    assert!(
+        (0..10_000).any(|_| scraper.get("/metrics", "").contains("herdsim_received_total 2\n"))
+    );
+    serving.signal("INT");
+    serving.wait();
+    let row = &bench.rows("summary.csv")[0];
+    assert_eq!(
+        ["resets", "timeouts", "unfinished"].map(|column| number(row, column)),
+        [1.0, 0.0, 1.0]
+    );
+    assert_eq!(number(&bench.rows("conduct.csv")[0], "failures"), 1.0);
+    let outcomes: Vec<_> =
+        bench.rows("attempts.csv").iter().map(|row| row["outcome"].clone()).collect();
+    assert_eq!(outcomes, ["reset", "unfinished"]);
+}
+
+#[test]
 fn among_many_connections_requests_may_still_be_split_pipelined_or_slow() {
     let bench = Bench::new("backend.service = '5ms'");
     let serving = bench.start("serve", &["--listen", "0"]);

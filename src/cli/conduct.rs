@@ -23,16 +23,16 @@ pub fn csv(kinds: &[Kind]) -> Vec<u8> {
         "backoff",
     ]);
     for kind in kinds {
+        let back = kind.returns();
         let returns =
-            [kind.requests, kind.failures, kind.returns, kind.unclear, kind.hinted, kind.early];
-        let others =
-            [kind.spend_limits, kind.spend_limits_retried, kind.keys_kept, kind.keys_changed()];
+            [kind.requests, kind.failures, back.count, kind.unclear(), back.hinted, back.early];
+        let others = [kind.spend_limits, back.after_spend_limit, back.keys_kept, back.keys_changed];
         returns
             .into_iter()
             .chain(others)
             .fold(rows.text(&kind.name), Rows::count)
-            .maybe(kind.has_jitter())
-            .maybe(kind.has_backoff())
+            .maybe(back.has_jitter())
+            .maybe(back.has_backoff())
             .end();
     }
     rows.into_bytes()
@@ -47,7 +47,7 @@ pub fn text(kinds: &[Kind]) -> String {
     );
     for kind in kinds {
         let (requests, failures, returns) =
-            (grouped(kind.requests), grouped(kind.failures), grouped(kind.returns));
+            (grouped(kind.requests), grouped(kind.failures), grouped(kind.returns().count));
         _ = writeln!(
             text,
             "\n{}: {requests} requests, {failures} failed, {returns} came back",
@@ -56,8 +56,8 @@ pub fn text(kinds: &[Kind]) -> String {
         for (good, finding) in findings(kind) {
             _ = writeln!(text, "  {} {finding}", if good { "ok " } else { "BAD" });
         }
-        if kind.unclear > 0 {
-            let unclear = grouped(kind.unclear);
+        if kind.unclear() > 0 {
+            let unclear = grouped(kind.unclear());
             _ = writeln!(
                 text,
                 "  ?   {unclear} more may be retries or new calls: give each call its own query"
@@ -78,23 +78,24 @@ fn findings(kind: &Kind) -> Vec<(bool, String)> {
     let habit = |has: Option<bool>, good: &str, bad: &str| {
         has.map(|has| (has, if has { good } else { bad }.to_string()))
     };
+    let back = kind.returns();
     let findings = [
-        faults(kind.early, kind.hinted, "waited for Retry-After", "came back before Retry-After"),
+        faults(back.early, back.hinted, "waited for Retry-After", "came back before Retry-After"),
         habit(
-            kind.has_jitter(),
+            back.has_jitter(),
             "jitters its waits",
             "no jitter: clients that fail together come back together",
         ),
-        habit(kind.has_backoff(), "backs off", "no backoff: its waits do not grow"),
+        habit(back.has_backoff(), "backs off", "no backoff: its waits do not grow"),
         faults(
-            kind.spend_limits_retried,
+            back.after_spend_limit,
             kind.spend_limits,
             "stopped at a spend limit",
             "retried a spend limit",
         ),
         faults(
-            kind.keys_changed(),
-            kind.keys_kept + kind.keys_changed(),
+            back.keys_changed,
+            back.keys_kept + back.keys_changed,
             "kept its idempotency key",
             "changed its idempotency key",
         ),

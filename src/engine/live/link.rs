@@ -50,6 +50,13 @@ pub struct ServerHealth {
     pub accept_error: Option<String>,
 }
 
+impl ServerHealth {
+    pub fn note_accept_error(&mut self, why: String) {
+        self.accept_errors += 1;
+        self.accept_error.get_or_insert(why);
+    }
+}
+
 #[derive(Debug)]
 pub enum Report {
     /// The half is set up, and waits for [`Order::Start`].

@@ -8,11 +8,14 @@ use std::rc::Rc;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::task::AbortHandle;
 
+use super::conduct::Failure;
 use crate::model::slab::{Handle, Slab};
 use crate::units::Nanos;
 
 /// The default of 128 drops SYNs under a herd, which adds false one-second waits.
 const BACKLOG: i32 = 4096;
+/// A connection that is new, or has just been answered, is probably about to send.
+const IN_USE_FOR: Nanos = Nanos::from_millis(250);
 
 pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
@@ -60,8 +63,23 @@ pub struct Peer {
     pub mid_request: Cell<bool>,
     /// The last URL that succeeded on it, as a hash.
     pub served: Cell<Option<u64>>,
+    pub failed: Cell<Option<Failure>>,
     /// When it last had an answer; `Nanos::NEVER` while it waits for one.
     pub idle_since: Cell<Nanos>,
+}
+
+impl Peer {
+    pub fn new(address: IpAddr, now: Nanos) -> Self {
+        Self {
+            address,
+            address_hash: OnceCell::new(),
+            requests: Cell::new(0),
+            mid_request: Cell::new(false),
+            served: Cell::new(None),
+            failed: Cell::new(None),
+            idle_since: Cell::new(now),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -79,14 +97,7 @@ impl Connections {
         now: Nanos,
         spawn: impl FnOnce(Handle, Rc<Peer>) -> AbortHandle,
     ) {
-        let peer = Rc::new(Peer {
-            address,
-            address_hash: OnceCell::new(),
-            requests: Cell::new(0),
-            mid_request: Cell::new(false),
-            served: Cell::new(None),
-            idle_since: Cell::new(now),
-        });
+        let peer = Rc::new(Peer::new(address, now));
         let handle = self.open.insert(None);
         self.open[handle] = Some((Rc::clone(&peer), spawn(handle, peer)));
         self.opened += 1;
@@ -107,11 +118,13 @@ impl Connections {
         self.close(idle.map(|(_, handle)| handle).collect());
     }
 
-    /// Makes room by closing the twentieth that has been idle longest.
-    pub fn make_room(&mut self) {
-        let mut by_age: Vec<_> = self.idle_times().collect();
-        by_age.sort_unstable();
-        self.close(by_age.iter().take(by_age.len().div_ceil(20)).map(|aged| aged.1).collect());
+    /// Closes up to a twentieth, those idle longest first. False if all are in use.
+    pub fn make_room(&mut self, now: Nanos) -> bool {
+        let mut idle: Vec<_> =
+            self.idle_times().filter(|(since, _)| *since + IN_USE_FOR <= now).collect();
+        idle.sort_unstable();
+        self.close(idle.iter().take(self.count().div_ceil(20)).map(|aged| aged.1).collect());
+        !idle.is_empty()
     }
 
     fn idle_times(&self) -> impl Iterator<Item = (Nanos, Handle)> {

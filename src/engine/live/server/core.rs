@@ -10,6 +10,7 @@ use crate::metrics::{Latency, ServerRecorder};
 use crate::model::request::Request;
 use crate::model::server::{Output, Server};
 use crate::model::slab::{Handle, Slab};
+use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 use crate::scenario::Variant;
 use crate::units::Nanos;
@@ -92,14 +93,14 @@ impl Core {
         Poll::Ready(reply)
     }
 
-    /// The client has gone before its reply. The model decides what becomes of the work.
-    pub fn abandon(&mut self, ticket: Handle) -> Nanos {
+    /// The connection has gone before its reply. The model decides what becomes of the work.
+    /// Gives the time, and the model's reset if it was the model that closed the connection.
+    pub fn abandon(&mut self, ticket: Handle) -> (Nanos, Option<Reply>) {
         let now = self.advance();
-        if let Some(waiting) = self.waiting.discard(ticket).map(std::mem::take) {
-            self.server.abandon(now, waiting.job);
-            self.deliver();
-        }
-        now
+        let waiting = self.waiting.discard(ticket).map(std::mem::take).unwrap_or_default();
+        self.server.abandon(now, waiting.job);
+        self.deliver();
+        (now, waiting.reply.filter(|reply| reply.outcome == Outcome::Reset))
     }
 
     /// True, once, if the timer task must wake sooner than it meant to.

@@ -44,8 +44,8 @@ struct Pending<'a, D: Door> {
 impl<D: Door> Drop for Pending<'_, D> {
     fn drop(&mut self) {
         if let Some(visit) = self.visit.take() {
-            let now = self.shared.with_core(|core| core.abandon(self.ticket));
-            self.shared.door.borrow_mut().leave(visit, None, now);
+            let (now, reset) = self.shared.with_core(|core| core.abandon(self.ticket));
+            self.shared.door.borrow_mut().leave(visit, reset.as_ref(), now);
         }
     }
 }
@@ -125,6 +125,10 @@ impl<D: Door> Pending<'_, D> {
 
 /// Reads a body to its end. False if it is too long.
 async fn discard(body: &mut Incoming) -> Result<bool, HangUp> {
+    // Before the first read, which would invite a client that asked to go on.
+    if body.size_hint().lower() > BODY_BYTES as u64 {
+        return Ok(false);
+    }
     let mut received = 0;
     while received <= BODY_BYTES && !body.is_end_stream() {
         let Some(frame) = body.frame().await else { break };

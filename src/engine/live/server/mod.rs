@@ -1,5 +1,6 @@
 //! The server's half of a live trial: hyper on one thread, with the model behind it.
 
+mod accepting;
 pub mod conduct;
 mod connections;
 mod core;
@@ -11,37 +12,30 @@ mod public;
 mod wire;
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::spawn_local;
 
+use self::accepting::accept;
 pub use self::connections::listen;
 use self::core::Core;
 pub use self::door::{Door, OwnClients};
 use self::handler::Shared;
 pub use self::public::{Anyone, ClientKey};
 use super::clock::Clock;
-use super::http::Failure;
 use super::link::{Link, Order, REPORT_EVERY, Report, ServerHealth, ServerReport};
 use super::reactor;
 use super::sizing::for_connections;
 use crate::engine::host::BacklogGuard;
 use crate::metrics::{Series, ServerFacts, ServerRecorder};
-use crate::policy::outcome::Outcome;
 use crate::scenario::Variant;
 use crate::units::Nanos;
 
-/// The longest request head.
-const HEAD_BYTES: usize = 32 << 10;
 /// A stranger's connection is closed after this long without a whole request, as in nginx.
 const IDLE_TIMEOUT: Nanos = Nanos::from_secs(75);
 /// The most strangers' connections, whatever the descriptor limit and memory allow.
@@ -116,62 +110,6 @@ pub fn run<D: Door>(setup: Setup, door: D, mut link: Link) -> io::Result<D> {
     })?;
     drop(runtime);
     Ok(Rc::into_inner(shared).expect("the runtime has dropped its tasks").door.into_inner())
-}
-
-async fn accept<D: Door>(
-    listener: Rc<TcpListener>,
-    shared: Rc<Shared<D>>,
-    health: Rc<RefCell<ServerHealth>>,
-    most: u64,
-    for_metrics: bool,
-) {
-    let mut http = hyper::server::conn::http1::Builder::new();
-    // Replies are small, so one buffer and one plain write beat a vectored one.
-    http.max_buf_size(HEAD_BYTES).writev(false).header_read_timeout(None);
-    loop {
-        let (stream, address) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                let failure = Failure::of_io(&error, Outcome::Reset);
-                if failure.outcome == Outcome::LocalError {
-                    health.borrow_mut().accept_errors += 1;
-                    health.borrow_mut().accept_error.get_or_insert(failure.why);
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-                continue;
-            }
-        };
-        let full = {
-            let mut core = shared.core.borrow_mut();
-            let (now, full) = (core.clock.now(), core.connections.count() as u64 >= most);
-            if full {
-                core.connections.make_room();
-            }
-            let (shared, http) = (Rc::clone(&shared), http.clone());
-            core.connections.add(address.ip().to_canonical(), now, |handle, peer| {
-                let serve = async move {
-                    if for_metrics {
-                        let scrape = service_fn(|_| async {
-                            Ok::<_, Infallible>(prometheus::scrape(
-                                &mut shared.core.borrow_mut(),
-                                &*shared.door.borrow(),
-                            ))
-                        });
-                        _ = Box::pin(http.serve_connection(TokioIo::new(stream), scrape)).await;
-                    } else {
-                        parking::serve(&http, stream, &shared, &peer).await;
-                    }
-                    shared.core.borrow_mut().connections.closed(handle);
-                };
-                spawn_local(serve).abort_handle()
-            });
-            full
-        };
-        if full {
-            // The closed connections give their descriptors back only when their tasks run.
-            tokio::task::yield_now().await;
-        }
-    }
 }
 
 /// Fires the model's timers and reports, until told to stop or, with no clients of its own, the end.

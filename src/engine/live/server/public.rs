@@ -49,6 +49,8 @@ pub struct Anyone {
     outcomes: Vec<(Outcome, u64)>,
     recorder: ClientRecorder,
     reports: u64,
+    /// Requests that are open at the end have not failed.
+    ended: bool,
     pub conduct: Conduct,
 }
 
@@ -71,6 +73,7 @@ impl Anyone {
             outcomes: Vec::new(),
             recorder: ClientRecorder::new(plan, log),
             reports: 0,
+            ended: false,
             conduct: Conduct::default(),
         }
     }
@@ -166,6 +169,9 @@ impl Door for Anyone {
     }
 
     fn leave(&mut self, visit: Visit, reply: Option<&Reply>, now: Nanos) {
+        if self.ended {
+            return self.recorder.attempt(&visit.row);
+        }
         self.catch_up(now);
         let reply = reply.copied().unwrap_or(Reply::new(Outcome::Timeout));
         let state = &mut self.groups[usize::from(visit.row.group)];
@@ -194,6 +200,7 @@ impl Door for Anyone {
         let frame = self.recorder.frame(self.groups.clone(), now);
         if last {
             self.recorder.close(&frame);
+            self.ended = true;
         }
         self.reports += 1;
         let facts = (last || self.reports % 4 == 1).then(|| {
