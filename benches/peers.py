@@ -120,8 +120,8 @@ def waves(folder: Path) -> Figures:
     return figures
 
 
-def wrk(url: str, connections: int) -> tuple[Usage, float]:
-    usage = measure.run(["wrk", "-t1", f"-c{connections}", "-d10s", "--timeout=10s", url])
+def wrk(url: str, connections: int, seconds: int = 10) -> tuple[Usage, float]:
+    usage = measure.run(["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", url])
     return usage, number_in(usage.output, r"(\d+) requests in")
 
 
@@ -191,7 +191,7 @@ def serve(folder: Path) -> Figures:
         for name, starting in servers.items():
             with starting as server:
                 figures[f"serve {name} {connections}"] = (
-                    wrk(server.url, connections)[1] / server.cpu_s()
+                    wrk(server.url, connections, 5)[1] / server.cpu_s()
                 )
     return figures
 
@@ -203,6 +203,8 @@ PARTS: dict[str, Callable[[Path], Figures]] = {
     "tls": tls,
     "serve": serve,
 }
+# The servers are closer to each other than a noisy host is to itself.
+REPEATS = {"serve": 3}
 
 # A row's title, our figure, the figure it is held against, their unit, and the target ratio.
 # A ratio above 1 is always in herdsim's favour.
@@ -243,18 +245,27 @@ COSTS = [
 LIMITS = {"h limit": 128.0, "h10 limit": 1.2e9 / 2**20}
 
 
-def print_table(figures: Figures) -> None:
+def print_table(samples: dict[str, list[float]]) -> None:
     def shown(value: float) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
-    print("| Work | herdsim | Other | Unit | Ratio | Target |\n|---|--:|--:|---|--:|--:|")
+    print("| Work | herdsim | Other | Unit | Ratio | Range | Target |")
+    print("|---|--:|--:|---|--:|--:|--:|")
     for rows, power in ((RATES, 1), (COSTS, -1)):
         for title, ours, theirs, unit, target in rows:
-            if ours in figures:
-                ratio = (figures[ours] / figures[theirs]) ** power
-                cells = [title, shown(figures[ours]), shown(figures[theirs]), unit]
-                missed = "" if ratio >= target else ", missed"
-                print(f"| {' | '.join(cells)} | {shown(ratio)}x | {target:g}x{missed} |")
+            if ours in samples:
+                # Of neighbours in time, since the host's speed drifts.
+                pairs = zip(samples[ours], samples[theirs], strict=True)
+                ratios = [(one / other) ** power for one, other in pairs]
+                cells = [
+                    title,
+                    *(shown(median(samples[name])) for name in (ours, theirs)),
+                    unit,
+                    f"{shown(median(ratios))}x",
+                    f"{shown(min(ratios))} to {shown(max(ratios))}",
+                    f"{target:g}x" + ("" if median(ratios) >= target else ", missed"),
+                ]
+                print(f"| {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -266,15 +277,16 @@ def main() -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
+    parts = [part for part in args.parts for _ in range(REPEATS.get(part, 1))]
     samples: dict[str, list[float]] = defaultdict(list)
     for _ in range(args.runs):
-        for part in args.parts:
+        for part in parts:
             with tempfile.TemporaryDirectory() as folder:
                 figures = PARTS[part](Path(folder))
             print(part, {name: round(value, 2) for name, value in figures.items()}, file=sys.stderr)
             for name, value in figures.items():
                 samples[name].append(value)
-    print_table({name: median(values) for name, values in samples.items()} | LIMITS)
+    print_table(samples | {name: [limit] * args.runs for name, limit in LIMITS.items()})
 
 
 if __name__ == "__main__":
