@@ -4,7 +4,7 @@ Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [tls] [serve]
 
 It needs Linux, two cores, `ulimit -Hn` of 20,000, and the peers on the PATH; see
 docs/performance.md. All traffic stays on loopback. Each figure is the median of
-alternating runs.
+alternating runs, and each ratio the median over pairs of them.
 """
 
 from __future__ import annotations
