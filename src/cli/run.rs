@@ -16,7 +16,6 @@ use crate::scenario::tree::Node;
 use crate::scenario::{Overrides, Variant};
 use crate::units::Nanos;
 
-/// The tables of a scenario that describe the server.
 const PAUSE_AT_A_TARGET: Nanos = Nanos::from_secs(5);
 
 /// Run a scenario live: real clients over real sockets, against the built-in server or yours

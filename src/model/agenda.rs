@@ -209,7 +209,7 @@ impl<T: Tie> Agenda<T> {
         self.current.shrink_to(if full.is_empty() { CHUNK } else { 64 * CHUNK });
         let mut chunks = full.into_iter().chain([open]).peekable();
         while let Some(chunk) = chunks.next() {
-            // Entries that have slept long are no longer in the processor's cache.
+            // Entries that have slept long have left the processor's cache.
             let following = chunks.peek().map_or(&[][..], Vec::as_slice);
             for (place, entry) in chunk.into_iter().enumerate() {
                 prefetch_index(following, place);

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::scenario::keys::SERVER_SIDE;
-
 use crate::units::text::printable;
 
 /// A dotted path and its value, both as TOML writes them.

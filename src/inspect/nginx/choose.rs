@@ -104,8 +104,8 @@ fn choose_server<'a>(http: &'a Directive, wanted: Option<&str>) -> Result<Scope<
         |block: &Directive| block.first("limit_req").or(block.first("limit_conn")).is_some();
     let all_limited = limits(http);
     let limited = |server: &Directive| {
-        let locations = Scope::of_server(http, server).locations();
-        all_limited || limits(server) || locations.iter().any(|scope| limits(scope.innermost()))
+        let locations = || Scope::of_server(http, server).locations();
+        all_limited || limits(server) || locations().iter().any(|scope| limits(scope.innermost()))
     };
     for keep in [&limited as &dyn Fn(&Directive) -> bool, &answers] {
         if servers.iter().any(|server| keep(server)) {

@@ -46,28 +46,26 @@ pub async fn accept<D: Door>(
         if shared.core.borrow().connections.count() as u64 >= most {
             wait_for_room(&shared, &health, most).await;
         }
-        {
-            let mut core = shared.core.borrow_mut();
-            let now = core.clock.now();
-            let (shared, http) = (Rc::clone(&shared), http.clone());
-            core.connections.add(address.ip().to_canonical(), now, |handle, peer| {
-                let serve = async move {
-                    if for_metrics {
-                        let scrape = service_fn(|_| async {
-                            Ok::<_, Infallible>(prometheus::scrape(
-                                &mut shared.core.borrow_mut(),
-                                &*shared.door.borrow(),
-                            ))
-                        });
-                        _ = Box::pin(http.serve_connection(TokioIo::new(stream), scrape)).await;
-                    } else {
-                        parking::serve(&http, stream, &shared, &peer).await;
-                    }
-                    shared.core.borrow_mut().connections.closed(handle);
-                };
-                spawn_local(serve).abort_handle()
-            });
-        }
+        let mut core = shared.core.borrow_mut();
+        let now = core.clock.now();
+        let (shared, http) = (Rc::clone(&shared), http.clone());
+        core.connections.add(address.ip().to_canonical(), now, |handle, peer| {
+            let serve = async move {
+                if for_metrics {
+                    let scrape = service_fn(|_| async {
+                        Ok::<_, Infallible>(prometheus::scrape(
+                            &mut shared.core.borrow_mut(),
+                            &*shared.door.borrow(),
+                        ))
+                    });
+                    _ = Box::pin(http.serve_connection(TokioIo::new(stream), scrape)).await;
+                } else {
+                    parking::serve(&http, stream, &shared, &peer).await;
+                }
+                shared.core.borrow_mut().connections.closed(handle);
+            };
+            spawn_local(serve).abort_handle()
+        });
     }
 }
 

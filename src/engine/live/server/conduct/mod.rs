@@ -9,7 +9,7 @@ mod habits;
 #[cfg(test)]
 mod tests;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
 use std::rc::{Rc, Weak};
 
@@ -83,12 +83,15 @@ pub struct Conduct {
 
 impl Default for Conduct {
     fn default() -> Self {
-        Self {
-            kinds: Vec::new(),
-            threads: LruCache::unbounded_with_hasher(FxBuildHasher),
-            by_key: LruCache::unbounded_with_hasher(FxBuildHasher),
-        }
+        Self { kinds: Vec::new(), threads: followed(), by_key: followed() }
     }
+}
+
+/// A cache that forgets its oldest entry when full, and takes memory only as it fills.
+fn followed<K: Hash + Eq, V>() -> LruCache<K, V, FxBuildHasher> {
+    let mut cache = LruCache::unbounded_with_hasher(FxBuildHasher);
+    cache.resize(FOLLOWED);
+    cache
 }
 
 impl Trail {
@@ -178,13 +181,7 @@ impl Conduct {
         let failure = Failure { trail, at: now, hint, spend_limit };
         connection.upgrade().inspect(|peer| peer.failed.set(Some(failure)));
         if let Some(key) = trail.idempotency_key {
-            if self.by_key.len() >= FOLLOWED.get() {
-                self.by_key.pop_lru();
-            }
             self.by_key.put((trail.thread, key), failure);
-        }
-        if self.threads.len() >= FOLLOWED.get() {
-            self.threads.pop_lru();
         }
         let thread = self.threads.get_or_insert_mut(trail.thread, Thread::default);
         if let Some(other) = thread.latest.replace(failure)
