@@ -1,4 +1,4 @@
-# Four shards of one run. The ConfigMap `herd` holds herd.toml, TARGET and START.
+# Four shards of one run. The ConfigMap `herd` holds herd.toml, TARGET, START and KEY.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -28,7 +28,7 @@ spec:
           args:
             - |
               shard=$((JOB_COMPLETION_INDEX + 1))
-              exec herdsim run /herd/herd.toml --target "$TARGET" --threads 1 \
+              exec herdsim run /herd/herd.toml --target "$TARGET" --threads 1 --shard-key "$KEY" \
                 --shard "$shard/$SHARDS" --start-at "$START" --out "/results/shard-$shard"
           env:
             - { name: SHARDS, value: "4" }
@@ -38,6 +38,9 @@ spec:
             - name: START
               valueFrom:
                 configMapKeyRef: { name: herd, key: START }
+            - name: KEY
+              valueFrom:
+                configMapKeyRef: { name: herd, key: KEY }
           # There is no CPU limit, because throttling stalls a shard and so makes it not valid.
           resources:
             requests: { cpu: "1", memory: 512Mi }

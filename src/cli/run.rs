@@ -153,6 +153,7 @@ pub fn main(args: &Args) -> CommandResult {
             args.real_server(url, variants, &mut notes)?
         }
     };
+    let requests = args.sharding.requests(&mode, &resolved.variants)?;
     let built_in = matches!(mode, Mode::BuiltIn);
     let stop = signals::stop_flag()?;
     let in_turn = args.sequential || !built_in;
@@ -195,7 +196,8 @@ pub fn main(args: &Args) -> CommandResult {
     let timetable =
         args.sharding.timetable(&resolved.variants, options.pause, has_before, has_sources);
     let shard = timetable.map(|timetable| {
-        let manifest = shard::manifest(&mut run, &mut resolved.variants, &timetable, options.seeds);
+        let manifest =
+            shard::manifest(&mut run, &mut resolved.variants, &timetable, options.seeds, requests);
         let [start, end] =
             [timetable.slot(0, 0).epoch, timetable.end(options.seeds)].map(shard::time);
         notes.push(format!("Shard {} is due to run from {start} to {end}.", timetable.shard));

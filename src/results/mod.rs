@@ -16,7 +16,7 @@ mod verify;
 pub(crate) use folder::{Folder, FolderError};
 pub(crate) use merge::{MergeError, Shards};
 pub use read::{ReadError, open};
-pub(crate) use shard::{Manifest, VariantManifest};
+pub(crate) use shard::{Manifest, Requests, VariantManifest};
 pub(crate) use trial_key::TrialKey;
 
 /// Raised only with a migration that keeps older runs opening whole.

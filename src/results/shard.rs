@@ -3,6 +3,7 @@
 //! The manifest is written before the start, and each trial's two files as it goes, so that a shard
 //! that is killed loses only its last second.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,20 @@ pub struct Manifest {
     pub run: Run,
     /// One for each variant.
     pub variants: Vec<VariantManifest>,
+    #[serde(default)]
+    pub requests: Requests,
+}
+
+/// What the stored scenario does not say of a shard's requests. Each entry is named for how a shard
+/// would differ in it, such as "another method".
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Requests {
+    /// What is no secret.
+    pub outline: BTreeMap<String, String>,
+    /// A digest of nothing under `--shard-key`, if that was given.
+    pub key: Option<String>,
+    /// Of the values, under that key.
+    pub digests: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -174,47 +174,88 @@ fn trouble_that_each_shard_forgives_is_a_breach_of_the_whole() {
 fn what_a_group_shares_is_divided_so_that_the_shards_together_allow_the_same() {
     let failing = "retry.max_attempts = 2, budget";
     for (keys, attempts) in [
-        ("in_flight = { max = 17 }".into(), 17),
-        ("throttle = { kind = 'rate', rate = '1/m', burst = 9 }".into(), 9),
-        (format!("{failing} = {{ kind = 'fixed', limit = 10, window = '1m' }}"), 203 + 10),
+        ("in_flight = { max = 1117 }".into(), 1117),
+        ("throttle = { kind = 'rate', rate = '1/h', burst = 1109 }".into(), 1109),
+        (format!("{failing} = {{ kind = 'fixed', limit = 1010, window = '1m' }}"), 2003 + 1010),
         (
-            format!("{failing} = {{ kind = 'bucket', capacity = 55, cost = 5, refill = 1 }}"),
-            203 + 11,
+            format!("{failing} = {{ kind = 'bucket', capacity = 5055, cost = 5, refill = 1 }}"),
+            2003 + 1011,
         ),
-        (format!("{failing} = {{ kind = 'concurrent', max = 6 }}"), 203 + 6),
-        ("in_flight = { max = 1, scope = 'client' }".into(), 203),
+        (format!("{failing} = {{ kind = 'concurrent', max = 1006 }}"), 2003 + 1006),
+        ("in_flight = { max = 1, scope = 'client' }".into(), 2003),
     ] {
         let text = format!(
             "duration = '20s'\nbackend = {{ service = '1s', error_rate = '100%' }}
-             clients.a = {{ arrival = 'once', count = 203, {keys} }}"
+             clients.a = {{ arrival = 'once', count = 2003, {keys} }}"
         );
         let whole = variant(&text, &[]);
         let sent = |record: Record| record.trial.clients.all.tally.attempts;
-        assert_eq!([simulate(&whole, 1), merged(&whole, 4, 1)].map(sent), [attempts; 2], "{keys}");
+        assert_eq!([simulate(&whole, 1), merged(&whole, 3, 1)].map(sent), [attempts; 2], "{keys}");
     }
     let paced = variant(
-        "duration = '10s'\nclients.a = { arrival = 'constant', rate = '500/s', \
-         throttle = { kind = 'rate', rate = '100/s' } }",
+        "duration = '2s'\nclients.a = { arrival = 'constant', rate = '5000/s', \
+         throttle = { kind = 'rate', rate = '2000/s' } }",
         &[],
     );
-    assert_eq!(merged(&paced, 4, 1).trial.clients.all.tally.attempts, 1000);
+    assert_eq!(merged(&paced, 4, 1).trial.clients.all.tally.attempts, 4000);
 }
 
 #[test]
-fn a_cap_or_a_budget_that_would_leave_a_shard_nothing_is_refused_on_every_shard() {
-    for (keys, path) in [
-        ("in_flight.max = 3", "clients.a.in_flight"),
-        (
-            "retry.max_attempts = 2, budget = { kind = 'bucket', capacity = 15, cost = 5, refill = 1 }",
-            "clients.a.budget",
-        ),
+fn the_smallest_division_that_is_allowed_moves_success_by_about_two_points_at_the_worst_load() {
+    // Each is loaded to just what it allows. Two shards need 274.
+    let retrying = "retry = { max_attempts = 2, backoff = 'none' }, budget";
+    for (keys, errors) in [
+        ("in_flight.max = 274".into(), "0%"),
+        (format!("{retrying} = {{ kind = 'concurrent', max = 274 }}"), "100%"),
+        (format!("{retrying} = {{ kind = 'fixed', limit = 274, window = '1s' }}"), "100%"),
+        (format!("{retrying} = {{ kind = 'bucket', capacity = 274, refill = 1 }}"), "50%"),
+        (format!("{retrying} = {{ kind = 'ratio', ratio = '50%', window = '2s' }}"), "50%"),
+        ("deadline = '5s', throttle = { kind = 'rate', rate = '274/s' }".into(), "0%"),
     ] {
-        let text = format!("clients.a = {{ arrival = 'once', count = 100, {keys} }}");
-        let whole = variant(&text, &["duration=1s"]);
-        assert_eq!(shards(&whole, 3).len(), 3);
-        for shard in "1/4".parse::<Shard>().unwrap().all() {
-            assert!(whole.for_shard(shard).unwrap_err().to_string().starts_with(path));
+        let text = format!(
+            "duration = '60s'\nbackend = {{ service = 'exp(1s)', error_rate = '{errors}' }}
+             clients.a = {{ arrival = 'poisson', count = 100, rate = '274/s', {keys} }}"
+        );
+        let whole = variant(&text, &[]);
+        let [one, all] = [simulate(&whole, 1), merged(&whole, 2, 1)].map(|record| {
+            let tally = record.trial.clients.all.tally;
+            [tally.succeeded, tally.attempts].map(|it| it as f64 / tally.calls as f64)
+        });
+        let apart = one.iter().zip(all).map(|(one, all)| (one - all).abs()).fold(0.0, f64::max);
+        assert!(apart < 0.025, "{keys}: {one:?} and {all:?}");
+    }
+}
+
+#[test]
+fn a_division_that_would_change_the_result_is_refused_on_every_shard_with_what_would_work() {
+    let open = "arrival = 'constant', rate = '80/s', retry.max_attempts = 2";
+    let (many, own) = (format!("{open}, count = 8"), "scope = \"client\"");
+    let trace = "arrival = 'trace', file = 'nginx-traces/15-many-keys-skewed.csv'";
+    for (group, keys, cure, words) in [
+        (&*many, "in_flight.max = 8", "in_flight.scope=client", "Run it without --shard"),
+        (&many, "in_flight.max = 1600", "in_flight.max=5323", "allow 5,321. Use 4 shards"),
+        (&many, "breaker.min_samples = 20", "breaker.scope=client", "by itself"),
+        (&many, "budget = { kind = 'fixed', limit = 80, window = '1s' }", "budget.limit=6000", own),
+        (&many, "budget = { kind = 'bucket', capacity = 500, refill = 1 }", "budget=none", own),
+        (&many, "budget = { kind = 'concurrent', max = 16 }", "budget.scope=client", own),
+        (&many, "budget = { kind = 'ratio', ratio = '20%', window = '10s' }", "rate=3000/s", own),
+        (&many, "throttle = { kind = 'rate', rate = '50/s' }", "throttle.rate=6000/s", own),
+        (&many, "throttle = { kind = 'adaptive', window = '10s' }", "throttle.scope=client", own),
+        (open, "preset = 'polite', count = 2", "count=8", "8 clients or more"),
+        (open, "first_request = 'login'", "count=8", "again on every shard"),
+        (trace, "in_flight.max = 100000", "in_flight.scope=client", "uneven parts"),
+    ] {
+        let text = format!(
+            "duration = '3s'\nrequests = {{ login = {{}}, read = {{}} }}
+             clients.a = {{ {group}, request = 'read', {keys} }}"
+        );
+        let whole = variant(&text, &[]);
+        for shard in "1/8".parse::<Shard>().unwrap().all() {
+            let said = whole.for_shard(shard).unwrap_err().to_string();
+            assert!(said.contains(words) && said.contains("clients.a."), "{keys}: {said}");
         }
+        assert_eq!(shards(&whole, 1).len(), 1);
+        assert_eq!(shards(&variant(&text, &[&format!("clients.a.{cure}")]), 8).len(), 8);
     }
 }
 

@@ -42,7 +42,7 @@ const SHOP: &str = "
     duration = '2s'
     requests.buy.path = '/{{client}}/{{name}}'
     clients.rush = { arrival = 'once', count = 10, within = '200ms', connection = 'per_client' }
-    clients.steady = { arrival = 'constant', rate = '60/s', until = '500ms', in_flight.max = 90 }
+    clients.steady = { arrival = 'constant', rate = '60/s', until = '500ms', in_flight.max = 900 }
     expect = { calls = 40, groups.rush.calls = '< 10' }
     variants = { first = {}, second = {} }";
 
@@ -75,7 +75,7 @@ fn shards_send_what_one_process_does_and_merge_into_an_ordinary_run() {
     assert!(matches!(code, Some(1 | 3)), "{said}");
     assert!(said.contains("in first, expected groups.rush.calls < 10, but it was 10"), "{said}");
     assert!(!said.contains("expected calls") && !said.contains("PARTIAL"), "{said}");
-    assert!(said.contains("another's part: clients.steady.in_flight."), "{said}");
+    assert!(said.contains("no --shard-key"), "{said}");
     let columns = |rows: Vec<Row>, names: &[&str]| {
         let cells = |row: &Row| Vec::from_iter(names.iter().map(|name| row[*name].clone()));
         let mut rows = Vec::from_iter(rows.iter().map(cells));
@@ -136,8 +136,8 @@ fn a_late_shard_is_not_valid_and_shards_of_other_runs_are_refused_by_name() {
     let (app, past) = (App::new(ok), in_seconds(-60));
     let text = "duration = '500ms'\nclients.a = { arrival = 'once', count = 4 }";
     let cases: [(&str, &str, &[&str], &str); 7] = [
-        ("1/2", &past, &[], ""),
-        ("2/2", &past, &[], ""),
+        ("1/2", &past, &["--attempts"], ""),
+        ("2/2", &past, &["--attempts"], ""),
         ("1/2", &past, &[], "shard 1/2 is given twice"),
         ("2/3", &past, &[], "another number of shards: 3, not 2"),
         ("2/2", &past, &["--seed", "9"], "another seed: 9, not 1"),
@@ -159,10 +159,16 @@ fn a_late_shard_is_not_valid_and_shards_of_other_runs_are_refused_by_name() {
         assert!(code == Some(2) && said.contains(words) && names_it, "{said}");
     }
 
-    for name in ["manifest.json", "variant-1-seed-1.json", "variant-1-seed-1.bins.jsonl"] {
-        let path = benches[1].path("out/shard").join(name);
+    for name in [
+        "shard/manifest.json",
+        "shard/variant-1-seed-1.json",
+        "shard/variant-1-seed-1.bins.jsonl",
+        "attempts.csv",
+    ] {
+        let path = benches[1].path("out").join(name);
         let whole = fs::read(&path).unwrap();
-        for length in [0, whole.len() / 2] {
+        let last_line = whole.trim_ascii_end().iter().rposition(|it| *it == b'\n');
+        for length in [0, whole.len() / 2, whole.len() - 2, last_line.map_or(0, |at| at + 1)] {
             fs::write(&path, &whole[..length]).unwrap();
             let (code, said) = merge(&[&benches[0], &benches[1]]);
             assert!(code == Some(2) && said.contains(name), "{said}");
@@ -173,6 +179,51 @@ fn a_late_shard_is_not_valid_and_shards_of_other_runs_are_refused_by_name() {
     let (code, said) = merge(&[&benches[0], &benches[1]]);
     assert!(code == Some(3) && said.contains("on shard 2/2, it started"), "{said}");
     assert_eq!(merged(&benches[0], "summary.csv")[0]["valid"], "false");
+}
+
+#[test]
+fn shards_that_sent_other_requests_are_refused_and_no_folder_confirms_a_guess() {
+    let (app, past) = (App::new(ok), in_seconds(-60));
+    let text = "duration = '100ms'\nclients.a = { arrival = 'once', count = 2 }
+        requests.w = { path = '/x?u={{user}}&t={{token}}', headers.x-own = 'one' }";
+    let key = "--shard-key=0123456789abcdef";
+    // All but the first are shard 2, and differ from it in these arguments or in this --data.
+    let cases: [(&[&str], &str, &str); 13] = [
+        (&[key], "a\nb", ""),
+        (&[key], "a\nb", "merged from 2 shards"),
+        (&[key, "-X", "DELETE"], "a\nb", "another method: DELETE, not GET"),
+        (&[key, "-H", "X-More: 1"], "a\nb", "other headers"),
+        (
+            &[key, "-X", "GET", "-d", "x", "-H", "Content-Type:"],
+            "a\nb",
+            "another --body: one, not none",
+        ),
+        (&[key], "z", "another number of rows in --data: 1, not 2"),
+        (&[key], "a\nz", "other values in the column user of --data"),
+        (&[key, "--var", "token=two"], "a\nb", "another value of --var token"),
+        (&[key, "-H", "Accept: text/plain"], "a\nb", "another value of the header accept"),
+        (&[key, "--set", "requests.w.headers.x-own=two"], "a\nb", "x-own"),
+        (&["--shard-key=fedcba9876543210"], "a\nb", "another --shard-key"),
+        (&[], "a\nb", "another --shard-key"),
+        (&["--var", "token=two", "-H", "Accept: text/plain"], "c\nd", "another --shard-key"),
+    ];
+    let benches = cases.map(|_| Bench::new(text));
+    let mut running = Vec::new();
+    for (number, ((more, rows, _), bench)) in cases.iter().zip(&benches).enumerate() {
+        fs::write(bench.path("users.csv"), format!("user\n{rows}\n")).unwrap();
+        let (shard, url) = (if number == 0 { "1/2" } else { "2/2" }, app.url(""));
+        let args = ["--shard", shard, "--start-at", &past, "--target", &url, "--var", "token=one"];
+        running.push(bench.start("run", &[&args[..], &["--data", "users.csv"], more].concat()));
+    }
+    running.into_iter().for_each(|shard| assert_eq!(shard.wait().code, Some(3)));
+    for (number, ((.., words), bench)) in cases.iter().zip(&benches).enumerate().skip(1) {
+        let (code, said) = merge(&[bench, &benches[0]]);
+        let says = said.contains(words) || (*words == "x-own" && said.contains("request `w`"));
+        assert!(code == Some(if number == 1 { 3 } else { 2 }) && says, "{words}: {said}");
+    }
+    let [.., right, wrong] = benches.each_ref().map(|it| it.text("out/shard/manifest.json"));
+    assert_eq!(right, wrong);
+    assert!(!benches[0].text("out/shard/manifest.json").contains("0123456789abcdef"));
 }
 
 #[test]

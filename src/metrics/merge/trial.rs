@@ -37,6 +37,11 @@ impl ShardTrial {
         if self.recording.logs.is_empty() { elapsed / row } else { elapsed.div_ceil(row) }
     }
 
+    /// The attempts that it made. `None` if the shard was killed before it had logged them all.
+    pub fn attempts(&self) -> Option<u64> {
+        (!self.recording.logs.is_empty()).then_some(self.trial.clients.all.tally.attempts)
+    }
+
     /// Whether its logs are ones that a run with this plan makes. A saved file may have been edited.
     pub fn is_sound(&self, plan: &Plan) -> bool {
         self.trial.clients.elapsed <= plan.duration

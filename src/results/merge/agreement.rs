@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::model::settings::Shard;
-use crate::results::shard::Manifest;
+use crate::results::shard::{Manifest, Requests};
 use crate::units::text::printable;
 
 pub struct ShardFolder {
@@ -83,11 +83,23 @@ fn difference(ours: &Manifest, theirs: &Manifest) -> Option<String> {
     let starts = |it: &Manifest| Vec::from_iter(it.variants.iter().map(|it| it.trials.clone()));
     of_run
         .or_else(|| (0..ours.variants.len()).find_map(of_variant))
+        .or_else(|| other_requests(&ours.requests, &theirs.requests))
         .or_else(|| differs("another start time", &|it| it.run.info.started.clone().unwrap_or_default()))
         .or_else(|| {
             let why = "another timetable. Give every shard the same --pause, --before, --before-time and --source";
             (starts(ours) != starts(theirs)).then(|| why.into())
         })
+}
+
+fn other_requests(ours: &Requests, theirs: &Requests) -> Option<String> {
+    let in_outline = ours.outline.keys().chain(theirs.outline.keys()).find_map(|what| {
+        let [a, b] = [ours, theirs].map(|it| it.outline.get(what).map_or("none", String::as_str));
+        (a != b).then(|| format!("{what}: {b}, not {a}"))
+    });
+    let in_values = |what: &&String| ours.digests.get(*what) != theirs.digests.get(*what);
+    in_outline
+        .or_else(|| (ours.key != theirs.key).then(|| "another --shard-key, or none".into()))
+        .or_else(|| ours.digests.keys().find(in_values).cloned())
 }
 
 fn changed_setting(path: &str, ours: &Value, theirs: &Value) -> Option<String> {

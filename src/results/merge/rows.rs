@@ -1,12 +1,14 @@
 //! The shards' rows: their bins, read side by side so that memory does not follow the run's length,
 //! and their attempts.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::metrics::{BIN_STEPS, BinMerger, ClientBin, Plan, Run, Series};
 use crate::results::folder::Folder;
+use crate::results::ordered::TrialOrder;
 use crate::results::read::{Problem, ReadError};
 use crate::results::rows::escape_formula;
 use crate::results::shard::SavedBin;
@@ -73,22 +75,47 @@ pub fn next_rows(shards: &mut [BinReader], plan: &Plan) -> Result<Series, ReadEr
     Ok(rows)
 }
 
-/// Adds one shard's `attempts.csv` to the merged run's.
-pub fn copy_attempts(shard: &Path, run: &Run, to: &Folder) -> Result<(), ReadError> {
+/// The attempts of each trial that a shard saw to its end.
+pub type AttemptCounts = BTreeMap<TrialOrder, u64>;
+
+/// Adds one shard's `attempts.csv` to the merged run's, if it has a row for each attempt `made`.
+pub fn copy_attempts(
+    shard: &Path,
+    made: &AttemptCounts,
+    run: &Run,
+    to: &Folder,
+) -> Result<(), ReadError> {
     let path = shard.join(ATTEMPTS);
     let names = Vec::from_iter(run.variants.iter().map(|it| escape_formula(&it.name)));
     let copy = || -> Result<(), Problem> {
-        let mut reader = csv::ReaderBuilder::new().flexible(true).from_path(&path)?;
+        let mut reader = csv::ReaderBuilder::new().flexible(true).from_reader(whole_lines(&path)?);
         let (mut row, mut writer) = (csv::StringRecord::new(), to.attempt_copier());
+        let mut copied = AttemptCounts::new();
         while reader.read_record(&mut row)? {
-            // A kill can cut the last row short.
-            if row.len() == attempts::COLUMNS.len() {
-                let number = names.iter().position(|name| *name == row[0]);
-                let order = number.zip(row[1].parse().ok());
-                writer(order.ok_or(Problem::Malformed("a row is not of this run"))?, &row);
-            }
+            let is_whole = row.len() == attempts::COLUMNS.len();
+            let number = names.iter().position(|name| is_whole && *name == row[0]);
+            let order = number.and_then(|number| Some((number, row[1].parse().ok()?)));
+            let order = order.ok_or(Problem::Malformed("a row is not of this run"))?;
+            *copied.entry(order).or_default() += 1;
+            writer(order, &row);
         }
-        Ok(())
+        match made.iter().all(|(trial, count)| copied.get(trial).unwrap_or(&0) == count) {
+            true => Ok(()),
+            false => Err(Problem::Malformed(
+                "it does not have one row for each attempt. Was it copied whole?",
+            )),
+        }
     };
     copy().map_err(|why| ReadError::new(&path, why))
+}
+
+/// A file up to its last line break. A kill or a bad copy can leave `20` of a last `200`.
+fn whole_lines(path: &Path) -> io::Result<impl Read> {
+    const LONGEST_ROW: u64 = 64 << 10;
+    let (mut file, mut tail) = (File::open(path)?, Vec::new());
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LONGEST_ROW)))?;
+    file.read_to_end(&mut tail)?;
+    file.rewind()?;
+    let kept = tail.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+    Ok(file.take(start + kept as u64))
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::agreement::{self, MergeError, ShardFolder};
-use super::rows::{BinReader, copy_attempts, next_rows};
+use super::rows::{AttemptCounts, BinReader, copy_attempts, next_rows};
 use crate::metrics::expect::Expectation;
 use crate::metrics::{
     ClientFrame, FleetFrame, Folding, FrameMerger, Plan, Record, Run, Series, ShardTrial, Sharding,
@@ -57,6 +57,11 @@ impl Shards {
             let note = format!("Not all shards sent to the same URL: shard {shard} sent to {url}.");
             run.info.notes.push(note);
         }
+        if count > 1 && self.manifest().requests.key.is_none() {
+            let note =
+                "The shards had no --shard-key, so the values in their requests were not compared.";
+            run.info.notes.push(note.into());
+        }
         if !self.have_attempts() && self.0.iter().any(|it| it.path.join(ATTEMPTS).exists()) {
             run.info
                 .notes
@@ -67,10 +72,11 @@ impl Shards {
 
     /// Adds the trials to an [empty run](Self::empty_run), and their rows to its folder.
     pub fn merge(&self, run: &mut Run, folder: &Folder) -> Result<(), ReadError> {
-        let mut missing = None;
+        let (mut missing, mut attempts) = (None, vec![AttemptCounts::new(); self.0.len()]);
         for round in 0..self.seeds() as usize {
             for number in 0..run.variants.len() {
-                let Some((record, plan)) = self.trial(run, number, round, folder)? else {
+                let Some((record, plan)) = self.trial(run, number, round, folder, &mut attempts)?
+                else {
                     let name = &run.variants[number].name;
                     missing.get_or_insert((
                         name.clone(),
@@ -88,17 +94,19 @@ impl Shards {
         let note = |(name, seed)| format!("No shard got as far as variant {name}, seed {seed}.");
         run.info.notes.extend(missing.map(note));
         self.add_frames(run)?;
-        let mut with_attempts = self.0.iter().filter(|_| folder.has_attempts());
-        with_attempts.try_for_each(|shard| copy_attempts(&shard.path, run, folder))
+        let mut with_attempts = self.0.iter().zip(&attempts).filter(|_| folder.has_attempts());
+        with_attempts.try_for_each(|(shard, made)| copy_attempts(&shard.path, made, run, folder))
     }
 
-    /// A trial that any shard began, and the plan that describes its series.
+    /// A trial that any shard began, and the plan that describes its series. It adds to each
+    /// shard's count of `attempts`.
     fn trial(
         &self,
         run: &Run,
         number: usize,
         round: usize,
         folder: &Folder,
+        attempts: &mut [AttemptCounts],
     ) -> Result<Option<(Record, Plan)>, ReadError> {
         let (variant, (seed, epoch)) =
             (&run.variants[number], self.manifest().variants[number].trials[round]);
@@ -106,10 +114,11 @@ impl Shards {
         plan.set_rows_per_bin(1);
         let mut merger = TrialMerger::new(&plan, self.0[0].sharding(number), seed);
         let mut readers = Vec::new();
-        for ShardFolder { path, manifest } in &self.0 {
+        for (ShardFolder { path, manifest }, attempts) in self.0.iter().zip(attempts) {
             let saved = read_totals(path, number, seed, &plan)?;
             if let Some(saved) = &saved {
                 readers.push(BinReader::open(bins_path(path, number, seed), saved.rows(&plan))?);
+                attempts.extend(saved.attempts().map(|count| ((number, seed), count)));
             }
             merger.add(manifest.shard, saved);
         }

@@ -63,7 +63,7 @@ pub struct Target {
     pub connection_lifetime: Option<Dist>,
     /// The host, if its addresses came from a lookup.
     name: Option<String>,
-    pub(in crate::engine::live) parts: RequestParts,
+    pub(crate) parts: RequestParts,
 }
 
 impl Target {

@@ -1,16 +1,20 @@
 //! `run --shard`: one host's share of a run.
 
+mod requests;
+
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rustc_hash::FxHasher;
 
+use self::requests::ShardKey;
 use super::common;
 use super::exit::BadInput;
+use crate::engine::live::Mode;
 use crate::metrics::Run;
 use crate::model::settings::{Arrival, Shard};
-use crate::results::{Manifest, VariantManifest};
+use crate::results::{Manifest, Requests, VariantManifest};
 use crate::scenario::{Variant, bounds};
 use crate::session::{Gap, Timetable};
 use crate::units::Nanos;
@@ -28,6 +32,9 @@ pub struct ShardArgs {
     /// How long the timetable allows for --before, which only the first shard runs [default: 10s]
     #[arg(long, value_name = "TIME", requires_all = ["shard", "before"], help_heading = "Shards")]
     before_time: Option<Nanos>,
+    /// A random secret, the same on every shard, with which `merge` can also compare the values that they sent
+    #[arg(long, value_name = "KEY", requires = "shard", help_heading = "Shards")]
+    shard_key: Option<String>,
 }
 
 /// A Unix time, rounded up, since time 0 is a whole second.
@@ -69,6 +76,20 @@ impl ShardArgs {
         let gap = Gap { before: before.into(), pause, has_sources };
         Some(Timetable::new(self.shard?, self.start_at?, gap, variants))
     }
+
+    /// What `merge` is to compare of the requests. Nothing, if this is no shard.
+    pub fn requests(&self, mode: &Mode, variants: &[Variant]) -> Result<Requests, BadInput> {
+        let (Some(_), Mode::Target { target, identity }) = (self.shard, mode) else {
+            return Ok(Requests::default());
+        };
+        let mut requests = requests::outline(target, identity);
+        // clap's own error would quote the key.
+        if let Some(key) = &self.shard_key {
+            let key: ShardKey = key.parse().map_err(BadInput)?;
+            key.seal(&mut requests, target, identity, variants);
+        }
+        Ok(requests)
+    }
 }
 
 /// Makes an empty run a shard's, and gives what the merge needs to know of it. The expectations
@@ -78,10 +99,10 @@ pub fn manifest(
     variants: &mut [Variant],
     timetable: &Timetable,
     seeds: u32,
+    requests: Requests,
 ) -> Manifest {
     let shard = timetable.shard;
     run.info.started = Some(time(timetable.slot(0, 0).epoch));
-    run.info.notes.extend(divided(variants));
     let mut whole = run.clone();
     whole.info.notes.extend(common::lint_notes(variants));
     run.info.notes.push(format!(
@@ -97,29 +118,21 @@ pub fn manifest(
     Manifest {
         shard,
         run: whole,
+        requests,
         variants: variants.iter_mut().enumerate().map(of_variant).collect(),
     }
 }
 
-fn divided(variants: &[Variant]) -> Option<String> {
-    let groups = variants.iter().flat_map(|it| it.timeline.settings()).flat_map(|it| &it.groups);
-    let paths = groups.flat_map(|group| {
-        group.divided().into_iter().map(|shared| format!("clients.{}.{shared}", group.name))
-    });
-    let paths = Vec::from_iter(indexmap::IndexSet::<String>::from_iter(paths));
-    (!paths.is_empty()).then(|| {
-        let paths = paths.join(", ");
-        format!("Divided among the shards, none of which can use another's part: {paths}.")
-    })
-}
-
-/// Of the times, clients and requests by number. Keys and paths may be secrets.
+/// Of the times, clients, kinds and methods. Keys and paths may be secrets.
 fn hash_of_traces(variant: &Variant) -> u64 {
     let mut hasher = FxHasher::default();
     for group in &variant.settings().groups {
         if let Arrival::Trace(trace) = &group.arrival {
             trace.calls.iter().for_each(|(at, client)| (at.0, client).hash(&mut hasher));
             trace.request_of.hash(&mut hasher);
+            for request in &trace.requests {
+                (request.kind, request.line.as_ref().map(|line| &line.0)).hash(&mut hasher);
+            }
         }
     }
     hasher.finish()
