@@ -166,8 +166,8 @@ metrics! {
     Capacity "capacity_per_s" "capacity" PerSecond Neither,
         Trial(|plan, it| it.server.as_ref().and(plan.graph.bottleneck.as_ref()).map(|it| it.calls_per_second).into()),
         "The calls a second that the bottleneck allows at the start, under the clients' mix"
-    PeakLoad "peak_load" "peak load" Multiple PEAK, Herd(|it| it.peak_load.into()),
-        "The most that a bin's attempts came to, as a multiple of capacity"
+    PeakLoad "peak_load" "peak load" Multiple PEAK, Trial(|_, it| it.peak_load().into()),
+        "The most that a bin's requests came to at any service or limit, as a multiple of its capacity"
     Waves "waves" "waves" Count Lower(1.5, 0.25), Herd(|it| it.waves.into()),
         "How many waves there were"
     WavePeriod "wave_period_s" "time between waves" Seconds Neither, Herd(|it| it.wave_period.map(Nanos::secs).into()),
@@ -179,8 +179,8 @@ metrics! {
         "`backend_attempts` over `calls`, so the retries of hops and the balancer count"
     WastedShare "wasted_share" "wasted work" Share Lower(0.02, 0.25), Server(|it| Cell::quotient(it.totals.work.wasted, it.busy())),
         "`wasted_work_s` as a share of all work done"
-    IdleShare "idle_share" "idle workers" Share Neither, Server(|it| it.totals.work.idle.map(|idle| Cell::quotient(idle, idle + it.busy() + it.services.first().map_or(0.0, |it| it.time.blocked))).into()),
-        "`idle_work_s` as a share of all worker time"
+    IdleShare "idle_share" "idle workers" Share Neither, Server(|it| it.idle_share().into()),
+        "The share of worker time that the busiest service left unused"
     IdleWhileWaiting "idle_while_waiting_share" "capacity unused during backoff" Share Neither, Herd(|it| it.idle_while_waiting.into()),
         "The share of capacity left unused in the bins in which calls were waiting to retry"
 }
@@ -209,9 +209,9 @@ metrics! {
     OriginAttempts "origin_attempts" "attempts at the origin" Count Neither, Source::ServerTally(|it| it.origin_attempts),
         "Attempts that got past the hops, their retries included"
     BackendAttempts "backend_attempts" "attempts at the backend" Count Neither, Source::ServerTally(|it| it.backend_attempts),
-        "Attempts that the balancer sent to an instance"
+        "Attempts that the balancer sent to an instance of the backend"
     Served "served" "served" Count Neither, Source::ServerTally(|it| it.served),
-        "Requests that were worked on to the end"
+        "Requests that the backend worked on to the end"
     ServedAbandoned "served_abandoned" "served too late" Count Neither, Source::ServerTally(|it| it.served_abandoned),
         "Those of them whose client had left"
     DuplicateEffects "duplicate_effects" "duplicate effects" Count Lower(0.5, 0.25), Source::ServerTally(|it| it.duplicate_effects),
@@ -239,7 +239,7 @@ metrics! {
     Evictions "evictions" "zone evictions" Count Neither, Source::ServerTally(|it| it.evictions),
         "New keys that met a full zone"
     CacheHits "cache_hits" "cache hits" Count Neither, Source::ServerTally(|it| it.cache_hits),
-        "Lookups that the backend's cache answered"
+        "Lookups that a cache answered"
     CacheMisses "cache_misses" "cache misses" Count Neither, Source::ServerTally(|it| it.cache_misses),
         "Lookups that led to a load"
     CacheCoalesced "cache_coalesced" "coalesced" Count Neither, Source::ServerTally(|it| it.cache_coalesced),
@@ -247,7 +247,7 @@ metrics! {
     CacheStale "cache_stale" "served stale" Count Neither, Source::ServerTally(|it| it.cache_stale),
         "Lookups that were given an expired value"
     PeakBacklog "peak_backlog" "peak backlog" Count Neither, Server(|it| u64::from(it.peak_backlog).into()),
-        "The most requests held at the end of a bin"
+        "The most requests that the backend held at the end of a bin"
     UsefulWork "useful_work_s" "useful work" Seconds Neither, Server(|it| it.totals.work.useful.into()),
         "Worker time spent on successes that a client was waiting for"
     WastedWork "wasted_work_s" "wasted worker time" Seconds Neither, Server(|it| it.totals.work.wasted.into()),

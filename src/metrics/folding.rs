@@ -5,7 +5,7 @@
 use super::plan::Plan;
 use super::series::{ClientBin, Series};
 use super::service_stats::{ServiceBin, ServiceStats};
-use crate::model::server::{ServerState, Work, WorkerTime};
+use crate::model::server::{ServerState, WorkerTime};
 use crate::units::Nanos;
 
 /// A run up to this long keeps every row as a bin, however short its rows are.
@@ -126,19 +126,9 @@ fn sum(a: Option<f64>, b: Option<f64>) -> Option<f64> {
     a.into_iter().chain(b).reduce(|a, b| a + b)
 }
 
-fn work(a: Work, b: Work) -> Work {
-    Work {
-        useful: a.useful + b.useful,
-        wasted: a.wasted + b.wasted,
-        overhead: a.overhead + b.overhead,
-        idle: sum(a.idle, b.idle),
-    }
-}
-
 impl Join for ServerState {
     fn join(&mut self, later: &Self) {
-        *self =
-            Self { tally: self.tally + later.tally, work: work(self.work, later.work), ..*later }
+        *self = Self { tally: self.tally + later.tally, work: self.work + later.work, ..*later }
     }
 }
 
@@ -154,7 +144,7 @@ impl Join for ServiceBin {
         let stats = ServiceStats {
             tally: a.tally + b.tally,
             unplanned_calls: a.unplanned_calls + b.unplanned_calls,
-            work: work(a.work, b.work),
+            work: a.work + b.work,
             time: WorkerTime {
                 busy: a.time.busy + b.time.busy,
                 blocked: a.time.blocked + b.time.blocked,

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::server::Demand;
-use crate::model::server::capacity::Capacities;
-use crate::model::settings::{OnFailure, Settings, Trigger};
+use crate::model::server::capacity::{self, Capacities};
+use crate::model::settings::{CacheSpec, OnFailure, Settings, Trigger};
 use crate::model::timeline::Timeline;
 use crate::units::Nanos;
 
@@ -20,6 +20,9 @@ pub struct Graph {
     pub edges: Vec<Edge>,
     /// At the start of the run. Absent if nothing bounds the capacity.
     pub bottleneck: Option<Bottleneck>,
+    /// With every cache empty, if the capacity is then lower.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cold_bottleneck: Option<Bottleneck>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,8 +62,20 @@ pub struct Bottleneck {
 impl Graph {
     pub fn of(timeline: &Timeline) -> Self {
         let settings = timeline.initial();
-        let (first, demand) = (settings.backend_index(), Demand::at(settings, Nanos::ZERO));
-        let capacities = Capacities::planned(settings, &demand);
+        let first = settings.backend_index();
+        let with_misses = |share: fn(&CacheSpec) -> f64| {
+            let demand = Demand::with_misses(settings, Nanos::ZERO, |_, cache| share(cache));
+            Capacities::planned(settings, &demand)
+        };
+        let capacities = with_misses(CacheSpec::first_miss_share);
+        let is_lower = |cold: &capacity::Bottleneck| {
+            capacities.bottleneck.is_none_or(|warm| cold.per_second < warm.per_second)
+        };
+        let named = |it: capacity::Bottleneck| Bottleneck {
+            path: it.path(settings),
+            service: it.service.checked_sub(first),
+            calls_per_second: it.per_second,
+        };
         let service = |index: usize| Service {
             name: settings.services[index].name.clone(),
             requests_per_call: vec![f64::from(u8::from(index == first)); settings.kinds.len()],
@@ -70,11 +85,8 @@ impl Graph {
             hops: settings.hops().iter().map(|hop| hop.name.clone()).collect(),
             services: (first..settings.services.len()).map(service).collect(),
             edges: Vec::new(),
-            bottleneck: capacities.bottleneck.map(|it| Bottleneck {
-                path: it.path(settings),
-                service: it.service.checked_sub(first),
-                calls_per_second: it.per_second,
-            }),
+            bottleneck: capacities.bottleneck.map(named),
+            cold_bottleneck: with_misses(|_| 1.0).bottleneck.filter(is_lower).map(named),
         };
         if !graph.has_dependencies() {
             return graph;

@@ -20,12 +20,14 @@ mod graph;
 mod health;
 mod health_summary;
 mod herd;
+mod history;
 mod kinds;
 mod latency;
 mod merge;
 mod metric;
 mod objective;
 mod observed;
+mod peak_load;
 mod per_client;
 mod plan;
 mod recording;
@@ -61,6 +63,7 @@ pub use merge::{BinMerger, FrameMerger, ShardTrial, TrialMerger};
 pub use metric::Column;
 pub use objective::Objective;
 pub use observed::{Gap, Observed, Point};
+pub use peak_load::PeakLoad;
 pub use per_client::ThrottledClient;
 pub use plan::{EventMark, Plan, Rules, ShardedGroup, Sharding, Stretch};
 pub use recording::Recording;
@@ -70,7 +73,8 @@ pub use series::{ClientBin, ClientFrame, FleetFrame, Series};
 pub use series_column::SeriesColumn;
 pub use server_recorder::ServerRecorder;
 pub use service_stats::{
-    EdgeLoad, EdgeStats, LastTenth, ServiceBin, ServiceLoad, ServiceStats, ServiceUse,
+    EdgeLoad, EdgeStats, Period, ServiceBin, ServiceLoad, ServiceRecord, ServiceStats, ServiceUse,
+    WorstStretch,
 };
 
 pub use trial::{ClientStats, GroupStats, Record, ServerStats, Trial};

@@ -14,7 +14,6 @@ pub struct ServerRecorder {
     next_mark: Nanos,
     bin_start: Nanos,
     at_bin_start: ServerState,
-    peak_backlog: u32,
     services: ServiceRecorder,
     series: Series,
 }
@@ -26,7 +25,6 @@ impl ServerRecorder {
             next_mark: plan.bin_end(Nanos::ZERO),
             bin_start: Nanos::ZERO,
             at_bin_start: ServerState::default(),
-            peak_backlog: 0,
             services: ServiceRecorder::new(plan),
             series: Series::default(),
         }
@@ -62,16 +60,7 @@ impl ServerRecorder {
     }
 
     pub fn so_far(&self, server: &mut Server, now: Nanos) -> ServerStats {
-        let (services, edges) = self.services.so_far(server, now);
-        ServerStats {
-            services,
-            edges,
-            last_tenth: None,
-            totals: server.state(now),
-            peak_backlog: self.peak_backlog,
-            layers: server.layer_counts(),
-            limits: server.limit_counts(),
-        }
+        with_totals(self.services.so_far(server, now), server, now)
     }
 
     /// Ends the trial at `now`, with all marks up to then made.
@@ -82,27 +71,23 @@ impl ServerRecorder {
         if self.series.fleet_frames.last().is_none_or(|frame| frame.at < now) {
             self.series.fleet_frames.push(Self::frame(server, now));
         }
-        for service in 0..self.plan.graph.services.len() {
-            self.services.take_queue_waits(server, service);
-        }
-        let stats = self.so_far(server, now);
-        (ServerStats { last_tenth: self.services.last_tenth(now), ..stats }, self.series)
+        (with_totals(self.services.finish(server, now), server, now), self.series)
     }
 
     fn close_bin(&mut self, server: &mut Server, now: Nanos) {
         let state = server.state(now);
         let before = std::mem::replace(&mut self.at_bin_start, state);
         self.bin_start = now;
-        self.peak_backlog = self.peak_backlog.max(state.backlog);
-        if self.plan.graph.has_dependencies() {
-            self.series.services.push(self.services.close_bin(server, now));
-        } else {
-            self.services.note_levels(0, state.backlog, state.backends_up);
-        }
+        self.series.services.extend(self.services.close_bin(server, now));
         self.series.server.push(ServerState {
             tally: state.tally - before.tally,
             work: state.work - before.work,
             ..state
         });
     }
+}
+
+fn with_totals(services: ServerStats, server: &mut Server, now: Nanos) -> ServerStats {
+    let (layers, limits) = (server.layer_counts(), server.limit_counts());
+    ServerStats { totals: server.state(now), layers, limits, ..services }
 }

@@ -1,91 +1,127 @@
-//! Records each service and each edge. A backend alone is read only for its totals.
+//! Records each service and each edge, the backend as any other.
 
 use super::graph::Graph;
+use super::history::History;
 use super::latency::Latency;
+use super::peak_load::{LoadMeters, Reading};
 use super::plan::Plan;
-use super::service_stats::{EdgeLoad, EdgeStats, LastTenth, ServiceBin, ServiceLoad, ServiceStats};
-use crate::model::server::{EdgeState, QueueWaits, Server, ServiceState};
+use super::service_stats::{
+    EdgeLoad, EdgeStats, ServiceBin, ServiceLoad, ServiceRecord, ServiceStats,
+};
+use super::trial::ServerStats;
+use crate::model::server::{EdgeState, QueueWaits, Server};
 use crate::units::Nanos;
 
 #[derive(Debug)]
 pub(super) struct ServiceRecorder {
     graph: Graph,
-    /// The end of the last bin before the last tenth of the run.
-    last_tenth_starts: Nanos,
     totals: Vec<Totals>,
     at_bin_start: Reading,
-    /// Its counts are those at its start, and its levels are sums over so many bins.
-    last_tenth: Option<(LastTenth, u32)>,
+    loads: LoadMeters,
+    history: History,
 }
 
 #[derive(Debug, Default)]
 struct Totals {
     queue_waits: Latency,
     peak_backlog: u32,
+    peak_queue: u32,
     peak_instances: u32,
-}
-
-/// The services and the edges at one moment.
-#[derive(Debug, Default)]
-struct Reading {
-    services: Vec<(ServiceStats, ServiceState)>,
-    edges: Vec<(EdgeStats, EdgeState)>,
 }
 
 impl ServiceRecorder {
     pub fn new(plan: &Plan) -> Self {
         let graph = plan.graph.clone();
+        let (services, edges) = (graph.services.len(), graph.edges.len());
         Self {
-            last_tenth_starts: plan.bin.times(plan.bins() * 9 / 10),
             totals: graph.services.iter().map(|_| Totals::default()).collect(),
             at_bin_start: Reading {
-                services: vec![Default::default(); graph.services.len()],
-                edges: vec![Default::default(); graph.edges.len()],
+                at: Nanos::ZERO,
+                services: vec![Default::default(); graph.hops.len() + services],
+                edges: vec![Default::default(); edges],
             },
-            last_tenth: None,
+            loads: LoadMeters::new(&graph),
+            history: History::new(services, edges, plan.bin.times(plan.bins() * 9 / 10)),
             graph,
         }
     }
 
-    /// Takes in a service's levels at the end of a bin.
-    pub fn note_levels(&mut self, service: usize, backlog: u32, instances: u32) {
-        let totals = &mut self.totals[service];
-        totals.peak_backlog = totals.peak_backlog.max(backlog);
-        totals.peak_instances = totals.peak_instances.max(instances);
-    }
-
-    pub fn close_bin(&mut self, server: &mut Server, now: Nanos) -> Vec<ServiceBin> {
-        let reading = self.read(server, now);
-        if now > self.last_tenth_starts {
-            self.add_to_last_tenth(&reading, server);
+    /// Gives each service's bin, unless the backend is alone: the server's own series is then its.
+    pub fn close_bin(&mut self, server: &mut Server, now: Nanos) -> Option<Vec<ServiceBin>> {
+        let (reading, hops) = (self.read(server, now), self.graph.hops.len());
+        self.loads.add_bin(&self.graph, &self.at_bin_start, &reading);
+        for (totals, state) in self.totals.iter_mut().zip(&reading.services[hops..]) {
+            totals.peak_backlog = totals.peak_backlog.max(state.fleet.backlog);
+            totals.peak_queue = totals.peak_queue.max(state.fleet.queued + state.pool_waiting);
+            totals.peak_instances = totals.peak_instances.max(state.fleet.backends_up);
         }
+        self.add_to_history(&reading, server);
         let before = std::mem::replace(&mut self.at_bin_start, reading);
+        let has_dependencies = self.graph.has_dependencies();
         let bin = |service: usize| {
-            let (stats, state) = self.at_bin_start.services[service];
-            let (backlog, instances) = (state.fleet.backlog, state.fleet.backends_up);
-            self.note_levels(service, backlog, instances);
             let queue_p99_ms = self.take_queue_waits(server, service);
-            let edges = self.graph.edges_from(service);
-            let pools = edges.map(|edge| self.at_bin_start.edges[edge.0].1.pool_waiting);
+            let state = &self.at_bin_start.services[hops + service];
+            let [old, new] =
+                [&before, &self.at_bin_start].map(|it| stats(&self.graph, it, service));
             ServiceBin {
                 stats: ServiceStats {
-                    peak_backlog: backlog,
-                    peak_instances: instances,
+                    peak_backlog: state.fleet.backlog,
+                    peak_instances: state.fleet.backends_up,
                     queue_p99_ms,
-                    ..stats.since(&before.services[service].0)
+                    ..new.since(&old)
                 },
                 working: state.working,
                 calling: state.calling,
                 queued: state.fleet.queued,
-                pool_waiting: pools.sum::<u64>() as u32,
+                pool_waiting: state.pool_waiting,
                 adaptive_limit: state.fleet.adaptive_limit,
             }
         };
-        (0..before.services.len()).map(bin).collect()
+        has_dependencies.then(|| (0..before.services.len() - hops).map(bin).collect())
+    }
+
+    /// All that concerns the services, but for their worst stretches.
+    pub fn so_far(&self, server: &mut Server, now: Nanos) -> ServerStats {
+        let (reading, hops) = (self.read(server, now), self.graph.hops.len());
+        let mut waits: Vec<_> = self.totals.iter().map(|it| it.queue_waits.clone()).collect();
+        for (service, wait) in server.open_queue_waits(now) {
+            waits[service - hops].record(wait);
+        }
+        let service = |(service, totals): (usize, &Totals)| ServiceStats {
+            peak_backlog: totals.peak_backlog,
+            peak_instances: totals.peak_instances,
+            queue_p99_ms: waits[service].quantile_ms(0.99),
+            ..stats(&self.graph, &reading, service)
+        };
+        let record = |(service, totals): (usize, &Totals)| ServiceRecord {
+            tally: reading.services[hops + service].fleet.tally,
+            peak_load: self.loads.peak_of(&self.graph, hops + service).map(|peak| peak.load),
+            peak_queue: totals.peak_queue,
+            worst: None,
+        };
+        ServerStats {
+            services: self.totals.iter().enumerate().map(service).collect(),
+            records: self.totals.iter().enumerate().map(record).collect(),
+            edges: reading.edges.iter().map(edge_stats).collect(),
+            peak_load: self.loads.peak(&self.graph),
+            peak_backlog: self.totals.first().map_or(0, |backend| backend.peak_backlog),
+            ..ServerStats::default()
+        }
+    }
+
+    /// With the last bin closed.
+    pub fn finish(mut self, server: &mut Server, now: Nanos) -> ServerStats {
+        (0..self.totals.len()).for_each(|service| _ = self.take_queue_waits(server, service));
+        self.history.finish();
+        let mut stats = self.so_far(server, now);
+        for (service, record) in stats.records.iter_mut().enumerate() {
+            record.worst = self.history.worst_of(service);
+        }
+        ServerStats { worst: self.history.worst(), last_tenth: self.history.last_tenth(), ..stats }
     }
 
     /// Adds a service's latest waits to its totals, and gives their p99.
-    pub fn take_queue_waits(&mut self, server: &mut Server, service: usize) -> Option<f64> {
+    fn take_queue_waits(&mut self, server: &mut Server, service: usize) -> Option<f64> {
         let waits = server.take_queue_waits(self.graph.hops.len() + service);
         let (all, mut seen, mut p99) = (waits.counts().iter().sum::<u64>(), 0, None);
         for (step, count) in waits.counts().iter().enumerate().filter(|step| *step.1 > 0) {
@@ -97,86 +133,55 @@ impl ServiceRecorder {
         p99
     }
 
-    pub fn so_far(&self, server: &mut Server, now: Nanos) -> (Vec<ServiceStats>, Vec<EdgeStats>) {
-        let reading = self.read(server, now);
-        let mut waits: Vec<_> = self.totals.iter().map(|it| it.queue_waits.clone()).collect();
-        for (service, wait) in server.open_queue_waits(now) {
-            waits[service - self.graph.hops.len()].record(wait);
-        }
-        let services = reading.services.iter().zip(&self.totals).zip(waits);
-        let services = services.map(|((it, totals), waits)| ServiceStats {
-            peak_backlog: totals.peak_backlog,
-            peak_instances: totals.peak_instances,
-            queue_p99_ms: waits.quantile_ms(0.99),
-            ..it.0
+    fn add_to_history(&mut self, reading: &Reading, server: &Server) {
+        let both = reading.services.iter().zip(&server.settings().services);
+        let services =
+            both.skip(self.graph.hops.len()).enumerate().map(|(at, (state, spec))| ServiceLoad {
+                stats: stats(&self.graph, reading, at),
+                backlog: state.fleet.backlog.into(),
+                queued: state.fleet.queued.into(),
+                pool_waiting: state.pool_waiting.into(),
+                peak_queue: state.fleet.queued + state.pool_waiting,
+                up: f64::from(state.fleet.backends_up) / f64::from(spec.fleet.count.max(1)),
+                capacity: state.parts.iter().filter_map(|part| part.capacity).reduce(f64::min),
+            });
+        let edges = reading.edges.iter().map(|state| {
+            let stats = edge_stats(state);
+            let open = (stats.tally.calls - stats.ended()) as f64;
+            EdgeLoad { stats, open, pool_waiting: state.pool_waiting as f64 }
         });
-        (services.collect(), reading.edges.iter().map(|edge| edge.0).collect())
-    }
-
-    /// As it stands at the end of the last bin, which was at `now`.
-    pub fn last_tenth(self, now: Nanos) -> Option<LastTenth> {
-        let (mut tenth, bins) = self.last_tenth?;
-        let bins = f64::from(bins);
-        tenth.length = now - self.last_tenth_starts;
-        for (load, (end, _)) in tenth.services.iter_mut().zip(&self.at_bin_start.services) {
-            let [backlog, queued, up] = [load.backlog, load.queued, load.up].map(|it| it / bins);
-            *load = ServiceLoad { stats: end.since(&load.stats), backlog, queued, up };
-        }
-        for (load, (end, _)) in tenth.edges.iter_mut().zip(&self.at_bin_start.edges) {
-            let (tally, cancelled) =
-                (end.tally - load.stats.tally, end.cancelled - load.stats.cancelled);
-            let [open, pool_waiting] = [load.open, load.pool_waiting].map(|it| it / bins);
-            *load = EdgeLoad { stats: EdgeStats { tally, cancelled }, open, pool_waiting };
-        }
-        Some(tenth)
-    }
-
-    fn add_to_last_tenth(&mut self, reading: &Reading, server: &Server) {
-        let (tenth, bins) = self.last_tenth.get_or_insert_with(|| {
-            let Reading { services, edges } = &self.at_bin_start;
-            let services =
-                services.iter().map(|it| ServiceLoad { stats: it.0, ..Default::default() });
-            let edges = edges.iter().map(|it| EdgeLoad { stats: it.0, ..Default::default() });
-            (
-                LastTenth {
-                    length: Nanos::ZERO,
-                    services: services.collect(),
-                    edges: edges.collect(),
-                },
-                0,
-            )
-        });
-        *bins += 1;
-        let specs = &server.settings().services[self.graph.hops.len()..];
-        for ((load, (_, state)), spec) in
-            tenth.services.iter_mut().zip(&reading.services).zip(specs)
-        {
-            load.backlog += f64::from(state.fleet.backlog);
-            load.queued += f64::from(state.fleet.queued);
-            load.up += f64::from(state.fleet.backends_up) / f64::from(spec.fleet.count.max(1));
-        }
-        for (load, (stats, state)) in tenth.edges.iter_mut().zip(&reading.edges) {
-            load.open += (stats.tally.calls - stats.ended()) as f64;
-            load.pool_waiting += state.pool_waiting as f64;
-        }
+        self.history.add_bin(reading.at, services, edges);
     }
 
     fn read(&self, server: &mut Server, now: Nanos) -> Reading {
-        // Each hop has one edge, and they come first.
         let hops = self.graph.hops.len();
-        let states = if self.graph.edges.is_empty() { Vec::new() } else { server.edge_states(now) };
-        let edge =
-            |it: EdgeState| (EdgeStats { tally: it.tally, cancelled: it.cancelled_calls }, it);
-        let edges: Vec<_> = states.into_iter().skip(hops).map(edge).collect();
-        let service = |index: usize| {
-            let state = server.service_state(hops + index, now);
-            let (tally, work, time) = (state.tally, state.fleet.work, state.time);
-            (ServiceStats { tally, work, time, ..ServiceStats::default() }, state)
-        };
-        let mut services: Vec<_> = (0..self.graph.services.len()).map(service).collect();
-        for (edge, (stats, _)) in self.graph.edges.iter().zip(&edges).filter(|it| !it.0.planned) {
-            services[edge.to].0.unplanned_calls += stats.tally.calls;
+        let services = 0..hops + self.graph.services.len();
+        Reading {
+            at: now,
+            services: services.map(|index| server.service_state(index, now)).collect(),
+            edges: match self.graph.edges.is_empty() {
+                true => Vec::new(),
+                // Each hop has one edge, and they come first.
+                false => server.edge_states(now).split_off(hops),
+            },
         }
-        Reading { services, edges }
     }
+}
+
+/// A service's counts up to a reading, with no peaks.
+fn stats(graph: &Graph, reading: &Reading, service: usize) -> ServiceStats {
+    let state = &reading.services[graph.hops.len() + service];
+    let edges = graph.edges.iter().zip(&reading.edges);
+    let unplanned = edges.filter(|(edge, _)| edge.to == service && !edge.planned);
+    ServiceStats {
+        tally: state.tally,
+        unplanned_calls: unplanned.map(|(_, state)| state.tally.calls).sum(),
+        work: state.fleet.work,
+        time: state.time,
+        ..ServiceStats::default()
+    }
+}
+
+fn edge_stats(state: &EdgeState) -> EdgeStats {
+    EdgeStats { tally: state.tally, cancelled: state.cancelled_calls }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cell::Cell;
 use super::graph::Service;
 use crate::model::clients::ClientTally;
-use crate::model::server::{ServiceTally, Work, WorkerTime};
+use crate::model::server::{ServerTally, ServiceTally, Work, WorkerTime};
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,21 +88,57 @@ impl EdgeStats {
     }
 }
 
-/// The services and the edges in the last tenth of a run. Levels are means over its bins.
+/// What is kept of a service once in a trial, and not for each bin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceRecord {
+    pub tally: ServerTally,
+    pub peak_load: Option<f64>,
+    /// The most that waited at the end of any bin, for a worker or for a pool.
+    pub peak_queue: u32,
+    /// Absent if nothing ever waited in it or was lost there.
+    pub worst: Option<WorstStretch>,
+}
+
+/// The time around the moment at which most requests waited in a service or were lost there.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorstStretch {
+    pub from: Nanos,
+    pub to: Nanos,
+    pub load: ServiceLoad,
+}
+
+/// The services and the edges in a part of a run. Levels are means over its bins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LastTenth {
+#[serde(default)]
+pub struct Period {
+    pub from: Nanos,
     pub length: Nanos,
     pub services: Vec<ServiceLoad>,
     pub edges: Vec<EdgeLoad>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ServiceLoad {
     pub stats: ServiceStats,
     pub backlog: f64,
+    /// Requests that wait for a worker, and its own calls that wait for a pool.
     pub queued: f64,
+    pub pool_waiting: f64,
+    /// The most of those two together.
+    pub peak_queue: u32,
     /// The share of its instances that are up.
     pub up: f64,
+    /// In its own requests a second. Absent if at some time nothing bounded it.
+    pub capacity: Option<f64>,
+}
+
+impl ServiceLoad {
+    /// The length of all its queues.
+    pub fn waiting(&self) -> f64 {
+        self.queued + self.pool_waiting
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use super::call_log::CallLog;
 use super::per_client::ThrottledClient;
 use super::recording::Recording;
 use super::{
-    Cell, EdgeStats, Generator, Health, HerdStats, LastTenth, Latencies, Latency, Percentiles,
-    Plan, Rules, Series, ServiceStats,
+    Cell, EdgeStats, Generator, Health, HerdStats, Latencies, Latency, PeakLoad, Percentiles,
+    Period, Plan, Rules, Series, ServiceRecord, ServiceStats,
 };
 use crate::model::clients::ClientTally;
 use crate::model::server::{LayerCount, LimitCount, ServerState};
@@ -107,9 +107,13 @@ pub struct ServerStats {
     pub services: Vec<ServiceStats>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<EdgeStats>,
-    /// Only where the backend has dependencies.
+    /// One for each service. Like the next two, not in formats 1 and 2.
+    pub records: Vec<ServiceRecord>,
+    pub peak_load: Option<PeakLoad>,
+    /// The worst stretch of the service that fared worst.
+    pub worst: Option<Period>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_tenth: Option<LastTenth>,
+    pub last_tenth: Option<Period>,
 }
 
 impl ServerStats {
@@ -117,6 +121,16 @@ impl ServerStats {
     pub fn busy(&self) -> f64 {
         let work = self.totals.work;
         work.useful + work.wasted + work.overhead
+    }
+
+    /// The share of worker time that the busiest service left unused.
+    pub fn idle_share(&self) -> Option<f64> {
+        let share = |idle: Option<f64>, used: f64| Cell::quotient(idle?, idle? + used).number();
+        let of = |it: &ServiceStats| share(it.work.idle, it.time.busy + it.time.blocked);
+        match &self.services[..] {
+            [] => share(self.totals.work.idle, self.busy()),
+            all => all.iter().filter(|it| it.tally.received > 0).filter_map(of).reduce(f64::min),
+        }
     }
 }
 
@@ -151,6 +165,11 @@ impl Trial {
     /// Draws the conclusions from the call logs. Only a whole trial has a health.
     pub fn judge(&mut self, plan: &Plan) {
         self.clients.judge(plan, self.complete);
+    }
+
+    pub fn peak_load(&self) -> Option<f64> {
+        let recorded = self.server.as_ref()?.peak_load.as_ref().map(|peak| peak.load);
+        recorded.or(self.herd.and_then(|herd| herd.peak_load))
     }
 
     pub fn is_valid(&self) -> bool {

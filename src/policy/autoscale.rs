@@ -20,6 +20,7 @@ pub struct AutoscaleSpec {
     /// From the end of a reading to the decision that uses it.
     pub metric_age: Nanos,
     pub start_delay: Nanos,
+    pub behavior: Behavior,
     pub up: ScaleRules,
     pub down: ScaleRules,
 }
@@ -31,6 +32,14 @@ pub enum ScaleMetric {
     Cpu,
     /// Those that wait for a dependency too.
     Workers,
+}
+
+/// Kubernetes has two rules, and chooses by whether an autoscaler has a `behavior` at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Behavior {
+    /// The highest recommendation of `down.window` counts, and a step goes up to twice the count, or 4.
+    Absent,
+    Given,
 }
 
 /// The bounds on scaling in one direction.
@@ -96,10 +105,16 @@ impl Autoscaler {
         let at_least = within(spec.up.window).fold(recommended, u32::min);
         let at_most = within(spec.down.window).fold(recommended, u32::max);
         self.recommended.push_back((now, recommended));
-        count.clamp(at_least, at_most)
+        match spec.behavior {
+            Behavior::Absent => at_most,
+            Behavior::Given => count.clamp(at_least, at_most),
+        }
     }
 
     fn bound_step(&self, spec: &AutoscaleSpec, wanted: u32, count: u32, now: Nanos) -> u32 {
+        if spec.behavior == Behavior::Absent {
+            return wanted.min((2 * count).max(4));
+        }
         let rules = if wanted > count { spec.up } else { spec.down };
         let first_change = self.changes.iter().find(|(at, _)| now - *at < rules.per);
         let before = first_change.map_or(count, |change| change.1);
@@ -148,6 +163,7 @@ mod tests {
         every: PERIOD,
         metric_age: Nanos::ZERO,
         start_delay: Nanos::ZERO,
+        behavior: Behavior::Given,
         up: ScaleRules { window: Nanos::ZERO, instances: 4, share: 1.0, per: PERIOD },
         down: ScaleRules { window: Nanos::from_secs(300), instances: 0, share: 1.0, per: PERIOD },
     };

@@ -25,6 +25,11 @@ pub struct CacheSpec {
 }
 
 impl CacheSpec {
+    /// The share of lookups that miss as the run begins.
+    pub fn first_miss_share(&self) -> f64 {
+        if self.starts_warm { 0.0 } else { 1.0 }
+    }
+
     /// Whether it models only a hit rate: no key is hot, expires, or is waited for.
     #[inline]
     pub fn is_plain(&self) -> bool {

@@ -81,9 +81,19 @@ fn edges(run: &Run) -> Grid {
 pub fn capacity(run: &Run) -> Option<String> {
     let mut told: Vec<(String, Vec<String>)> = Vec::new();
     for (_, variant) in run.with_services() {
-        let phrase = variant.plan.graph.bottleneck.as_ref().map_or(UNBOUNDED.into(), |it| {
-            format!("{}, set by `{}`", words::value(Capacity, it.calls_per_second), it.path)
-        });
+        let [warm, cold] = [&variant.plan.graph.bottleneck, &variant.plan.graph.cold_bottleneck]
+            .map(|it| {
+                let it = it.as_ref()?;
+                Some(format!(
+                    "{}, set by `{}`",
+                    words::value(Capacity, it.calls_per_second),
+                    it.path
+                ))
+            });
+        let mut phrase = warm.unwrap_or(UNBOUNDED.into());
+        phrase.extend(
+            cold.map(|cold| format!(", while every lookup hits; with an empty cache it is {cold}")),
+        );
         match told.iter_mut().find(|known| known.0 == phrase) {
             Some((_, names)) => names.push(quoted(&variant.name)),
             None => told.push((phrase, vec![quoted(&variant.name)])),

@@ -5,13 +5,18 @@ use std::ops::Range;
 use super::rows::Rows;
 use super::trial_key::TrialKey;
 use crate::metrics::{Cell, Metric, Run, Series};
+use crate::model::server::ServerTally;
 
+/// The server's counts, less the first two, which for one service only repeat `received`.
+const OWN_COUNTS: Range<usize> = 2..ServerTally::NAMES.len();
 const LEVELS: [&str; 5] = ["working", "calling", "queued", "pool_waiting", "adaptive_limit"];
 
 pub fn services(run: &Run) -> Rows {
     let metrics = Metric::of_services().map(Metric::name);
     let keys = ["variant", "seed", "service"].into_iter();
-    let mut rows = Rows::with_header(keys.chain(metrics).chain(["capacity_per_s", "bottleneck"]));
+    let more = ["capacity_per_s", "bottleneck", "peak_load", "peak_queue"];
+    let counts = ServerTally::NAMES[OWN_COUNTS].iter().copied();
+    let mut rows = Rows::with_header(keys.chain(metrics).chain(more).chain(counts));
     for (variant, trial) in run.trials() {
         let (plan, recorded) = (&variant.plan, trial.server.iter().flat_map(|it| &it.services));
         for (number, (service, _)) in plan.graph.services.iter().zip(recorded).enumerate() {
@@ -20,7 +25,14 @@ pub fn services(run: &Run) -> Rows {
             Metric::of_services().map(read).fold(&mut rows, Rows::figure);
             let bottleneck = plan.graph.bottleneck.as_ref().filter(|it| it.service == Some(number));
             rows.figure(Cell::from(service.capacity));
-            rows.text(bottleneck.map_or("", |it| &it.path)).end();
+            rows.text(bottleneck.map_or("", |it| &it.path));
+            let record = trial.server.as_ref().and_then(|it| it.records.get(number));
+            rows.figure(Cell::from(record.and_then(|it| it.peak_load)));
+            rows.maybe(record.map(|it| u64::from(it.peak_queue)));
+            for count in OWN_COUNTS {
+                rows.maybe(record.map(|it| it.tally.values()[count]));
+            }
+            rows.end();
         }
     }
     rows

@@ -4,7 +4,7 @@
 //! most requests, until it reaches a service whose trouble is its own. Every finding is a measured
 //! figure, and where no one edge stands out it stops rather than guess.
 
-use crate::metrics::{Ending, Graph, LastTenth, Plan, ServiceLoad, Trial, VariantRun};
+use crate::metrics::{Ending, Graph, Period, Plan, ServiceLoad, Trial, VariantRun};
 use crate::units::Nanos;
 
 /// Workers that are in use for this share of their time have no room left.
@@ -114,7 +114,7 @@ impl Diagnosis {
 
 struct Search<'a> {
     graph: &'a Graph,
-    tenth: &'a LastTenth,
+    tenth: &'a Period,
     /// The longest that a judged call may take, in seconds.
     within: f64,
 }

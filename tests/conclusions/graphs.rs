@@ -326,7 +326,7 @@ fn a_dependency_that_hangs_gets_a_cure_whose_price_is_the_calls_that_are_dropped
 fn a_pool_that_is_the_bottleneck_is_widened_and_threads_that_wait_are_not_idle() {
     let text = CHAIN.replace("uses.db = {}", "uses.db.pool = 1");
     Ran::of(&text, "advise --seeds=2 --no-tune").says("larger-pool-backend-db");
-    let idle = Ran::of(CHAIN, "sim --seeds=1").number("idle_share");
+    let idle = Ran::of(CHAIN, "sim --seeds=1 --set=services.db.workers=100").number("idle_share");
     assert!((idle - (1.0 - 100.0 * 0.025 / 10.0)).abs() < 0.01, "{idle}");
 }
 

@@ -3,6 +3,7 @@
 mod cases;
 mod figures;
 mod graphs;
+mod loads;
 #[path = "../process/mod.rs"]
 mod process;
 mod properties;

@@ -17,6 +17,15 @@ fn a_saturated_fleet_grows_one_slow_step_at_a_time() {
     assert_eq!(instances(text, [58, 60, 118, 120]), [2, 4, 4, 8]);
 }
 
+/// The fleet is saturated, and its target asks for four times as many instances.
+#[test]
+fn the_first_step_is_kubernetes_own_with_a_behavior_and_without() {
+    let text = "duration = '62s'\nclients.a.rate = '500/s'\n[backend]\nworkers = 4\nqueue = 4
+        service = '20ms'\n[backend.autoscale]\nmin = 2\nmax = 40\ntarget = '25%'";
+    assert_eq!(instances(text, [58, 60]), [2, 4]);
+    assert_eq!(instances(&format!("{text}\nup = {{}}"), [58, 60]), [2, 6]);
+}
+
 const WAITING: &str = "duration = '30s'\nclients.a.rate = '100/s'\nservices.db.service = '90ms'
     [backend]\ncount = 4\nworkers = 5\nservice = '10ms'\nuses.db = {}
     [backend.autoscale]\nmax = 20\nevery = '5s'\nmetric_age = '0s'\nstart_delay = '0s'\ndown.window = '10s'\n";

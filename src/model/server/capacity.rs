@@ -1,6 +1,8 @@
 //! How many calls a second the settings allow, and which part of the system sets that figure.
 //!
-//! It is nominal. Queues, contention, cache misses and the cost of refusals make the real one lower.
+//! It is nominal. Queues, contention and the cost of refusals make the real one lower.
+
+use serde::{Deserialize, Serialize};
 
 use super::demand::Demand;
 use crate::model::settings::{EdgeSpec, OnFailure, Role, ServiceSpec, Settings};
@@ -16,6 +18,24 @@ pub enum Resource {
     Pool(usize),
     /// By its place in `limits`.
     Limit(usize),
+}
+
+/// The parts of a service, in the order in which a request meets them. Each has its own load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    SharedLimits,
+    InstanceLimits,
+    /// With their pools.
+    Workers,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::SharedLimits, Self::InstanceLimits, Self::Workers];
+
+    pub fn of_limit(limit: &LimitSpec) -> Self {
+        if limit.per_replica { Self::InstanceLimits } else { Self::SharedLimits }
+    }
 }
 
 /// What is used up first as the clients' calls grow under their mix.
@@ -50,6 +70,8 @@ pub struct Capacities {
     pub bottleneck: Option<Bottleneck>,
     /// Of each service by itself, in its own requests.
     pub services: Vec<Option<Capacity>>,
+    /// The same for each of its parts.
+    pub parts: Vec<[Option<Capacity>; Part::ALL.len()]>,
     /// Until when the mix that they assume lasts.
     pub until: Nanos,
 }
@@ -81,15 +103,20 @@ impl Capacities {
             let pools = (spec.uses.iter().enumerate())
                 .map(|(place, edge)| (Resource::Pool(place), service.pool(edge)));
             let workers = (Resource::Workers, service.workers(|instance| working(index, instance)));
-            let mut own = None;
+            let mut parts = [None; Part::ALL.len()];
             for (resource, capacity) in std::iter::once(workers).chain(limits).chain(pools) {
                 let Some(capacity) = capacity else { continue };
-                own = Some(tighter(own, capacity));
+                let part = match resource {
+                    Resource::Limit(place) => Part::of_limit(&spec.limits[place]),
+                    Resource::Workers | Resource::Pool(_) => Part::Workers,
+                };
+                parts[part as usize] = Some(tighter(parts[part as usize], capacity));
                 if requests > 0.0 && demand.is_required(index) {
                     all.take_in(index, resource, scaled(capacity, 1.0 / requests));
                 }
             }
-            all.services.push(own);
+            all.services.push(parts.into_iter().flatten().reduce(|a, b| tighter(Some(a), b)));
+            all.parts.push(parts);
         }
         all
     }
@@ -134,11 +161,12 @@ impl Sizing<'_> {
             return Some(capacity);
         }
         let workers = f64::from(fleet.workers.limit()?);
+        let miss_time = self.demand.miss_time(self.settings, self.index);
         let held = |slowdown: f64| {
             self.per_request(|kind| {
                 let work = fleet.work_for(kind);
-                let own =
-                    (work.service.mean() + work.contention).secs() * (work.slowdown * slowdown);
+                let own = (work.service.mean() + work.contention).secs() + miss_time;
+                let own = own * (work.slowdown * slowdown);
                 own + if work.holds_worker { self.demand.waits(self.index, kind) } else { 0.0 }
             })
         };

@@ -1,8 +1,9 @@
 //! What the clients' calls ask of each service when nothing is retried, and how long that takes
-//! on an idle system. Caches are taken to hit, and start-up calls are left out.
+//! on an idle system. Start-up calls are left out.
 
 use crate::model::settings::{
-    Arrival, EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings, Trigger, WorkSpec,
+    Arrival, CacheSpec, EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings, Trigger,
+    WorkSpec,
 };
 use crate::units::Nanos;
 
@@ -16,6 +17,8 @@ pub struct Demand {
     visits: Vec<Vec<Visit>>,
     /// By service: whether a call can fail for want of it.
     required: Vec<bool>,
+    /// By service: the share of its requests that miss its cache.
+    misses: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,8 +30,17 @@ struct Visit {
 }
 
 impl Demand {
-    /// Under the mix of the groups that are calling at `now`.
+    /// Under the mix of the groups that are calling at `now`, with caches that always hit.
     pub fn at(settings: &Settings, now: Nanos) -> Self {
+        Self::with_misses(settings, now, |_, _| 0.0)
+    }
+
+    /// Given, for a service that has a cache, the share of its lookups that miss.
+    pub fn with_misses(
+        settings: &Settings,
+        now: Nanos,
+        share: impl Fn(usize, &CacheSpec) -> f64,
+    ) -> Self {
         let (services, kinds) = (&settings.services, settings.kinds.len());
         let changes = settings.groups.iter().flat_map(|group| [group.start, group.until]);
         let mut demand = Self {
@@ -36,12 +48,14 @@ impl Demand {
             until: changes.filter(|at| *at > now).min().unwrap_or(Nanos::NEVER),
             visits: vec![vec![Visit::default(); kinds]; services.len()],
             required: (0..services.len()).map(|service| service == 0).collect(),
+            misses: (services.iter().enumerate())
+                .map(|(at, it)| it.fleet.cache.as_ref().map_or(0.0, |cache| share(at, cache)))
+                .collect(),
         };
         let order = settings.callees_first().unwrap_or_default();
         for &at in &order {
             for kind in 0..kinds {
-                demand.visits[at][kind].waits =
-                    demand.waits_of(settings, &services[at], kind as u8);
+                demand.visits[at][kind].waits = demand.waits_of(settings, at, kind as u8);
             }
         }
         demand.visits[0].iter_mut().for_each(|visit| visit.count = 1.0);
@@ -66,12 +80,18 @@ impl Demand {
 
     /// The calls that one client's call of this kind leads to along an edge of a service.
     pub fn calls(&self, service: usize, edge: &EdgeSpec, kind: u8) -> f64 {
-        self.requests(service, kind) * uses(edge, kind) * edge.copies() as f64
+        self.requests(service, kind) * self.uses(service, edge, kind) * edge.copies() as f64
     }
 
     /// The seconds for which a request of this kind waits for a service's dependencies.
     pub fn waits(&self, service: usize, kind: u8) -> f64 {
         self.visits[service][usize::from(kind)].waits
+    }
+
+    /// The seconds that cache misses add to a service's own work, on average over its requests.
+    pub fn miss_time(&self, settings: &Settings, service: usize) -> f64 {
+        let cache = settings.services[service].fleet.cache.as_ref();
+        cache.map_or(0.0, |cache| cache.miss.mean().secs() * self.misses[service])
     }
 
     /// False for a service that calls reach only along edges whose failure is ignored.
@@ -116,12 +136,24 @@ impl Demand {
     /// The seconds that one attempt along an edge takes: the slowest of `copies` made at once.
     pub fn attempt_time(&self, settings: &Settings, edge: &EdgeSpec, kind: u8, copies: u32) -> f64 {
         let to = usize::from(edge.to);
-        let own = own_time(settings.services[to].fleet.work_for(kind), copies);
+        let work = settings.services[to].fleet.work_for(kind);
+        let own = own_time(work, copies) + self.miss_time(settings, to) * work.slowdown;
         let time = own + self.waits(to, kind) + 2.0 * edge.latency.mean().secs();
         time.min(edge.call.timeout.min(edge.call.deadline).secs())
     }
 
-    fn waits_of(&self, settings: &Settings, service: &ServiceSpec, kind: u8) -> f64 {
+    /// The share of a service's requests of this kind that use an edge.
+    fn uses(&self, service: usize, edge: &EdgeSpec, kind: u8) -> f64 {
+        match edge.on {
+            _ if !edge.carries(kind) => 0.0,
+            Trigger::Request => edge.share,
+            Trigger::CacheMiss => edge.share * self.misses[service],
+            Trigger::Startup(_) => 0.0,
+        }
+    }
+
+    fn waits_of(&self, settings: &Settings, index: usize, kind: u8) -> f64 {
+        let service = &settings.services[index];
         if service.role == Role::Hop {
             let to = usize::from(service.uses[0].to);
             let own = settings.services[to].fleet.work_for(kind).service.mean();
@@ -130,7 +162,7 @@ impl Demand {
         let time = |edge: &EdgeSpec| {
             let one = |copies| self.attempt_time(settings, edge, kind, copies);
             let in_turns = one(1) * f64::from(edge.fanout) / f64::from(edge.pool.0);
-            uses(edge, kind)
+            self.uses(index, edge, kind)
                 * f64::from(edge.times)
                 * one(edge.fanout.min(edge.pool.0)).max(in_turns)
         };
@@ -183,11 +215,6 @@ impl Demand {
             Arrival::Once { .. } => 0.0,
         }
     }
-}
-
-/// The share of a service's requests of this kind that use an edge.
-fn uses(edge: &EdgeSpec, kind: u8) -> f64 {
-    if edge.on == Trigger::Request && edge.carries(kind) { edge.share } else { 0.0 }
 }
 
 /// The seconds of a service's own work, for the slowest of `copies` requests.

@@ -80,7 +80,11 @@ impl Server {
         match action {
             ServiceAction::DropConnections => self.drop_connections(number, now),
             ServiceAction::FlushQueues => self.flush_queues(number, now),
-            ServiceAction::FlushCache(share) => service.cache.flush(share, now),
+            ServiceAction::FlushCache(share) => {
+                service.cache.flush(share, now);
+                service.miss_share.flush(share, &service.tally, now);
+                self.capacities = None;
+            }
             ServiceAction::Restart(amount) => {
                 let count = service.spec.fleet.count;
                 self.restart(number, count - amount.of(count).min(count)..count, Nanos::ZERO, now);

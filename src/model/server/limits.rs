@@ -6,6 +6,7 @@ use std::mem::discriminant;
 
 use rustc_hash::FxHashMap;
 
+use super::capacity::Part;
 use super::demand::Demand;
 use super::job::{HeldPermit, Job, Stage};
 use super::tally::{LimitCount, ServerTally};
@@ -233,6 +234,15 @@ impl Limits {
     pub fn evictions(&self, service: usize) -> u64 {
         let own = self.limits.iter().filter(|limit| usize::from(limit.service) == service);
         own.map(|limit| limit.count.evictions).sum()
+    }
+
+    /// The requests that the limits of one part of a service have refused or delayed.
+    pub fn held_up(&self, service: usize, part: Part) -> u64 {
+        let own = self.limits.iter().filter(|limit| {
+            (usize::from(limit.service), Part::of_limit(&limit.spec)) == (service, part)
+                && !limit.spec.dry_run
+        });
+        own.map(|limit| limit.count.refused + limit.count.delayed).sum()
     }
 
     pub fn counts(&self) -> impl Iterator<Item = &LimitCount> {

@@ -18,6 +18,7 @@ mod lifecycle;
 mod limits;
 mod link;
 mod loading;
+mod miss_share;
 mod observe;
 mod prefetch;
 mod probing;
@@ -32,6 +33,6 @@ mod worker;
 pub use demand::Demand;
 pub use state::{Output, Server, UpstreamCommand};
 pub use tally::{
-    EdgeState, InstanceState, LayerCount, LimitCount, QueueWaits, ServerState, ServerTally,
-    ServiceState, ServiceTally, Work, WorkerTime,
+    EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits, ServerState,
+    ServerTally, ServiceState, ServiceTally, Work, WorkerTime,
 };

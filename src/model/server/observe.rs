@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::capacity::{Bottleneck, Capacities};
+use super::capacity::{Bottleneck, Capacities, Part};
 use super::demand::Demand;
 use super::job::JobState;
 use super::link::LinkKind;
-use super::state::Server;
+use super::state::{Server, Service};
 use super::tally::{
-    EdgeState, InstanceState, LayerCount, LimitCount, QueueWaits, ServerState, ServerTally,
-    ServiceState,
+    EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits, ServerState,
+    ServerTally, ServiceState,
 };
 use crate::model::settings::Settings;
 use crate::policy::reply::Layer;
@@ -26,17 +26,26 @@ impl Server {
         self.jobs.count() + self.calls.count() + self.dependencies.count() + on_network
     }
 
-    /// The backend, with the limits of the hops before it and the capacity of the whole system.
+    /// The counts and the work of all services, the backend's levels, and the whole system's capacity.
     pub fn state(&mut self, now: Nanos) -> ServerState {
         let backend = self.settings.backend_index();
         let mut state = self.fleet_state(backend, now);
-        state.tally.received = self.received;
-        for (hop, service) in self.services[..backend].iter().enumerate() {
-            state.tally.delayed += service.tally.delayed;
-            state.tally.dry_run_refusals += service.tally.dry_run_refusals;
-            state.tally.evictions += self.limits.evictions(hop);
-            state.adaptive_limit = state.adaptive_limit.or(self.limits.level(&service.chains));
+        let (own, others) = (state.tally, (0..self.services.len()).filter(|it| *it != backend));
+        for index in others {
+            let other = self.fleet_state(index, now);
+            (state.tally, state.work) = (state.tally + other.tally, state.work + other.work);
+            state.adaptive_limit = state.adaptive_limit.or(other.adaptive_limit);
         }
+        // These follow a client's request, which would count again at each service that it reaches.
+        let ServerTally { origin_attempts, backend_attempts, served, served_abandoned, .. } = own;
+        state.tally = ServerTally {
+            received: self.received,
+            origin_attempts,
+            backend_attempts,
+            served,
+            served_abandoned,
+            ..state.tally
+        };
         let Capacities { overall, without_limits, .. } = *self.capacities(now);
         // A quota or a burst allowance that lets more than its rate through bounds nothing so far.
         let is_slack = overall.is_some_and(|it| self.received as f64 > it.per_second * now.secs())
@@ -49,8 +58,13 @@ impl Server {
     /// One service, by its place in the settings.
     pub fn service_state(&mut self, index: usize, now: Nanos) -> ServiceState {
         let fleet = self.fleet_state(index, now);
+        let parts = Part::ALL.map(|part| self.part_state(index, part, now));
         let service = &self.services[index];
+        let links = &self.links[service.edges.start.into()..service.edges.end.into()];
+        let pools = links.iter().flat_map(|link| &link.pools);
         ServiceState {
+            parts,
+            pool_waiting: pools.map(|pool| pool.waiting.waiting()).sum(),
             tally: service.replies,
             fleet,
             time: service.fleet.worker_time(now),
@@ -148,7 +162,31 @@ impl Server {
         self.limits.name(id)
     }
 
+    fn part_state(&mut self, index: usize, part: Part, now: Nanos) -> PartState {
+        let capacity = self.capacities(now).parts[index][part as usize].map(|it| it.per_second);
+        let Service { replies, tally, admitted, closed, .. } = &self.services[index];
+        let requests = match part {
+            Part::SharedLimits => replies.received,
+            Part::InstanceLimits => tally.backend_attempts,
+            Part::Workers => *admitted,
+        };
+        let held_up = match part {
+            Part::SharedLimits | Part::InstanceLimits => self.limits.held_up(index, part),
+            Part::Workers => tally.queue_full + tally.queue_timeouts + tally.crashes,
+        };
+        // A quota or a burst allowance that lets more than its rate through bounds nothing so far.
+        let is_slack = |rate: &f64| {
+            part != Part::Workers && held_up == 0 && requests as f64 > rate * now.secs()
+        };
+        let capacity = if *closed { Some(0.0) } else { capacity.filter(|it| !is_slack(it)) };
+        PartState { requests, held_up, capacity }
+    }
+
     fn fleet_state(&mut self, index: usize, now: Nanos) -> ServerState {
+        let Service { spec, miss_share, tally, .. } = &mut self.services[index];
+        if spec.fleet.cache.is_some() && miss_share.measure(tally, now) {
+            self.capacities = None;
+        }
         let capacity = self.capacities(now).services[index].map(|own| own.per_second);
         let service = &self.services[index];
         let (fleet, received) = (&service.fleet, service.replies.received);
@@ -172,7 +210,9 @@ impl Server {
             let fleet = |service: usize| &self.services[service].fleet;
             let working =
                 |service, instance: u32| fleet(service).instances[instance as usize].workers > 0;
-            let demand = Demand::at(&settings, now);
+            let demand = Demand::with_misses(&settings, now, |service, cache| {
+                self.services[service].miss_share.latest.unwrap_or(cache.first_miss_share())
+            });
             Capacities::of(&settings, &demand, |service| fleet(service).alive, working)
         });
         self.capacities.insert(known)

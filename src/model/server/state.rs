@@ -10,6 +10,7 @@ use super::fleet::Fleet;
 use super::job::Job;
 use super::limits::{Chains, Limits};
 use super::link::{Call, Link, LinkKind};
+use super::miss_share::MissShare;
 use super::tally::{QueueWaits, ServerTally, ServiceTally, WorkerTime};
 use crate::model::caller::Caller;
 use crate::model::settings::{EdgeSpec, Role, ServiceSpec, Settings, Trigger};
@@ -68,6 +69,7 @@ pub struct Service {
     pub fleet: Fleet,
     pub scaling: Option<Scaling>,
     pub cache: Cache,
+    pub miss_share: MissShare,
     pub loads: Loads<Handle>,
     pub rng: KeyedRng,
     pub spreader: Spreader,
@@ -83,6 +85,8 @@ pub struct Service {
     pub tally: ServerTally,
     pub replies: ServiceTally,
     pub queue_waits: QueueWaits,
+    /// Requests that got past all its limits, to an instance's workers or queue.
+    pub admitted: u64,
     /// Requests that found a worker at once, not yet added to `queue_waits`.
     pub unqueued: u64,
 }
@@ -241,6 +245,7 @@ impl Server {
                 fleet: Fleet::default(),
                 scaling: None,
                 cache: Cache::default(),
+                miss_share: MissShare::default(),
                 loads: Loads::default(),
                 rng: if spec.role == Role::Backend { rng } else { rng.named(&spec.name) },
                 spreader: Spreader::default(),
@@ -253,6 +258,7 @@ impl Server {
                 tally: ServerTally::default(),
                 replies: ServiceTally::default(),
                 queue_waits: QueueWaits::default(),
+                admitted: 0,
                 unqueued: 0,
             });
         }

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::capacity::Part;
 use crate::model::tally::{ClientTally, counters};
 use crate::policy::reply::Reply;
 use crate::units::Steps;
 
 counters! {
-    /// What the server has done. The field names are the CSV columns.
+    /// What a service has done, or all of them together. The field names are the CSV columns.
     ServerTally {
         /// Attempts that came from clients.
         received,
@@ -83,6 +84,19 @@ pub struct Work {
     pub idle: Option<f64>,
 }
 
+impl std::ops::Add for Work {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            useful: self.useful + other.useful,
+            wasted: self.wasted + other.wasted,
+            overhead: self.overhead + other.overhead,
+            idle: self.idle.into_iter().chain(other.idle).reduce(|a, b| a + b),
+        }
+    }
+}
+
 impl std::ops::Sub for Work {
     type Output = Self;
 
@@ -101,7 +115,7 @@ impl std::ops::Sub for Work {
 pub struct ServerState {
     pub tally: ServerTally,
     pub work: Work,
-    /// Requests in service, waiting for their dependencies, or in a queue.
+    /// The backend's requests: in service, waiting for their dependencies, or in a queue.
     pub backlog: u32,
     pub queued: u32,
     pub backends_up: u32,
@@ -150,6 +164,20 @@ pub struct ServiceState {
     pub calling: u32,
     /// Those of them that hold a worker.
     pub blocked: u32,
+    /// Its own calls that wait for a connection from a pool.
+    pub pool_waiting: u32,
+    pub parts: [PartState; Part::ALL.len()],
+}
+
+/// The counts of one part of a service up to a moment, and its capacity then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartState {
+    /// Those that reached it, with the retries of every layer before it.
+    pub requests: u64,
+    /// Those that it had no room for: refused, or delayed by a limit.
+    pub held_up: u64,
+    /// Requests a second; absent if nothing bounds it.
+    pub capacity: Option<f64>,
 }
 
 /// One edge's counts up to a moment, and its levels then.

@@ -111,6 +111,7 @@ impl Server {
             for fleet in Arc::make_mut(&mut settings).services.iter_mut().map(|it| &mut it.fleet) {
                 let all = fleet.work_by_kind.iter_mut().chain([&mut fleet.work]);
                 all.for_each(|work| work.service = Dist::ZERO);
+                fleet.cache = None;
             }
         }
         settings

@@ -15,6 +15,7 @@ impl Server {
     pub(super) fn admit(&mut self, id: Handle, number: u8, now: Nanos) {
         let index = self.jobs[id].instance;
         let service = &mut self.services[usize::from(number)];
+        service.admitted += 1;
         let (spec, instance) = (&service.spec.fleet, &mut service.fleet.instances[index as usize]);
         let crashes = instance.backlog() >= spec.crash_above.0;
         if instance.free_workers() > 0 && !crashes {

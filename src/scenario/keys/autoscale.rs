@@ -1,6 +1,6 @@
 //! `autoscale`: a service's autoscaler. The defaults are those of Kubernetes, where it has one.
 
-use crate::policy::autoscale::{AutoscaleSpec, ScaleMetric, ScaleRules};
+use crate::policy::autoscale::{AutoscaleSpec, Behavior, ScaleMetric, ScaleRules};
 use crate::scenario::bounds;
 use crate::scenario::error::Result;
 use crate::scenario::field::{Field, keys};
@@ -16,7 +16,7 @@ keys! {
         every: Nanos = "15s", "The time between decisions. Each uses the metric's mean over a period of this length";
         metric_age: Nanos = "15s", "How long before a decision that period ended";
         start_delay: Nanos = "30s", "How long a new instance takes to start. Its start-up calls come after that";
-        up: Table<UpKeys>, "The bounds on adding instances";
+        up: Table<UpKeys>, "The bounds on adding instances. With neither this nor `down`, a step goes up to twice the count, or to 4";
         down: Table<DownKeys>, "The bounds on removing instances";
     }
     UpKeys("scale_up", Role::Plain) {
@@ -47,6 +47,10 @@ pub fn autoscale(keys: AutoscaleKeys, count: Option<u32>) -> Result<AutoscaleSpe
         every: keys.every.checked(long_enough, "be at least 100ms")?,
         metric_age: keys.metric_age.get()?,
         start_delay: keys.start_delay.get()?,
+        behavior: match keys.up.is_set() || keys.down.is_set() {
+            true => Behavior::Given,
+            false => Behavior::Absent,
+        },
         up: ScaleRules {
             window: up_to_an_hour(&up.window)?,
             instances: up.instances.get()?,
