@@ -113,7 +113,7 @@ fn reports_how_each_kind_of_client_behaved() {
         ("hasty/1", "/hinted", &[0, 0], false),
         ("patient/1", "/hinted", &[2000], true),
         ("doubling/1", "/bare", &[0, 1000, 2000], true),
-        ("shrinking/1", "/bare", &[2000, 500], true),
+        ("shrinking/1", "/bare", &[2000, 100, 100, 100], true),
         ("=spender/1", "/money", &[0], true),
     ];
     thread::scope(|scope| {
@@ -124,12 +124,12 @@ fn reports_how_each_kind_of_client_behaved() {
                 for (wait, attempt) in [0].iter().chain(waits).zip(0..) {
                     thread::sleep(Duration::from_millis(*wait));
                     let key = if keeps_key { 0 } else { attempt };
-                    client.get(
-                        path,
-                        &format!(
-                            "User-Agent: {agent} (test)\r\nIdempotency-Key: {agent}-{key}\r\n"
-                        ),
-                    );
+                    let mut headers =
+                        format!("User-Agent: {agent} (test)\r\nIdempotency-Key: {agent}-{key}\r\n");
+                    if !keeps_key {
+                        headers += &format!("X-Retry-Count: {attempt}\r\n");
+                    }
+                    client.get(path, &headers);
                 }
             });
         }
@@ -163,17 +163,19 @@ fn reports_how_each_kind_of_client_behaved() {
 
 #[test]
 fn a_client_that_keeps_calling_is_not_accused_of_retrying() {
-    let bench = Bench::new("limits.hour = { kind = 'quota', limit = 1, window = '1h' }");
-    let serving = bench.start("serve", &["--listen", "0"]);
-    let mut client = Client::connect(&serving.address("Serving"));
-    (0..5).for_each(|_| drop(client.get("/", "")));
-    serving.signal("INT");
-    assert!(!serving.wait().stdout.contains("BAD"));
-    let row = &bench.rows("conduct.csv")[0];
-    assert_eq!(
-        ["failures", "returns", "unclear"].map(|column| number(row, column)),
-        [4.0, 0.0, 3.0]
-    );
+    // It is refused from its first call on, or from its third; it has one URL, or two in turn.
+    for (limit, paths, unclear) in [(0, ["/", "/"], 5), (0, ["/a", "/b"], 4), (2, ["/1", "/2"], 2)]
+    {
+        let bench = Bench::new(&format!("limits.a = {{ kind = 'spend', limit = {limit} }}"));
+        let serving = bench.start("serve", &["--listen", "0"]);
+        let address = serving.address("Serving");
+        paths.repeat(3).iter().for_each(|path| drop(Client::connect(&address).get(path, "")));
+        serving.signal("INT");
+        let report = serving.wait().stdout;
+        assert!(!report.contains("BAD") && !report.contains("  ok "), "{report}");
+        assert_has(&report, &[&format!("cannot tell whether {unclear} more"), "X-Retry-Count"]);
+        assert_eq!(bench.rows("conduct.csv")[0]["returns"], "0");
+    }
 }
 
 #[test]
@@ -198,9 +200,15 @@ fn rude_clients_do_not_stop_the_rest() {
     );
     drop(dawdlers);
     serving.signal("INT");
-    serving.wait();
+    let notes = [
+        "1 attempt ended in 400: herdsim",
+        "1 attempt ended in 431: herdsim",
+        "ended in reset: its",
+    ];
+    let ended = serving.wait();
+    assert_has(&(ended.stderr + &ended.stdout), &notes);
     let row = &bench.rows("summary.csv")[0];
-    assert_eq!([number(row, "attempts"), number(row, "succeeded")], [1.0, 1.0]);
+    assert_eq!([number(row, "http_other"), number(row, "succeeded")], [2.0, 1.0]);
 }
 
 #[test]
@@ -247,7 +255,7 @@ fn what_it_cuts_off_itself_is_not_blamed_on_the_client() {
     assert_eq!(number(&bench.rows("conduct.csv")[0], "failures"), 1.0);
     let outcomes: Vec<_> =
         bench.rows("attempts.csv").iter().map(|row| row["outcome"].clone()).collect();
-    assert_eq!(outcomes, ["reset", "unfinished"]);
+    assert_eq!(outcomes, ["reset", "413", "unfinished"]);
 }
 
 #[test]

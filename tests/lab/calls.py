@@ -14,10 +14,10 @@ from functools import partial
 STAGGER_S = 0.13
 
 
-def openai_call(url: str, headers: dict[str, str]) -> Callable[[], None]:
+def openai_call(url: str, name: str) -> Callable[[], None]:
     import openai
 
-    client = openai.OpenAI(base_url=url, api_key="none", default_headers=headers)
+    client = openai.OpenAI(base_url=url, api_key="none", default_headers={"X-Client": name})
     models = client.models
 
     def call() -> None:
@@ -27,9 +27,10 @@ def openai_call(url: str, headers: dict[str, str]) -> Callable[[], None]:
     return call
 
 
-def urllib3_call(url: str, headers: dict[str, str]) -> Callable[[], None]:
+def urllib3_call(url: str, name: str) -> Callable[[], None]:
     import urllib3
 
+    url, headers = f"{url}?call={name}", {"X-Client": name}
     request = partial(urllib3.PoolManager().request, "GET", url, headers=headers)
 
     def call() -> None:
@@ -41,7 +42,7 @@ def urllib3_call(url: str, headers: dict[str, str]) -> Callable[[], None]:
 
 def main(client: str, url: str, count: int) -> None:
     prepare = {"openai": openai_call, "urllib3": urllib3_call}[client]
-    calls = [prepare(url, {"X-Client": str(number)}) for number in range(count)]
+    calls = [prepare(url, str(number)) for number in range(count)]
     with ThreadPoolExecutor(count) as pool:
         futures = []
         for call in calls:

@@ -69,19 +69,54 @@ fn behaves(preset: &str, agent: &str, call: impl Fn(&str) + Sync, cases: &[(&str
         let report = server.read("stdout");
         let about = report.lines().skip_while(|line| !line.starts_with(agent));
         let (heading, findings) = (about.clone().next().expect(&report), about.skip(1));
-        assert!(heading.ends_with(&format!(", {} came back", CALLS * real.len())), "{report}");
+        assert!(heading.ends_with(&format!(", {} surely retries", CALLS * real.len())), "{report}");
         let findings: Vec<&str> =
             findings.map(|line| line[6..].split([':', ',']).next().unwrap()).collect();
         assert_eq!(findings, *expected, "{scenario}: {report}");
     });
 }
 
-fn python(client: &str, url: &str) {
+fn script(name: &str, args: &[&str]) -> String {
     let mut python = Command::new(std::env::var_os("HERDSIM_PYTHON").unwrap_or("python3".into()));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/calls.py"));
-    let output =
-        python.args([client, url, &CALLS.to_string()]).env("no_proxy", "*").output().unwrap();
+    python.arg(format!("{}/tests/lab/{name}", env!("CARGO_MANIFEST_DIR")));
+    let output = python.args(args).env("no_proxy", "*").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn python(client: &str, url: &str) {
+    script("calls.py", &[client, url, &CALLS.to_string()]);
+}
+
+#[test]
+#[ignore = "needs Python with openai, httpx and requests"]
+fn no_accusation_contradicts_a_clients_own_timings_and_a_hasty_one_is_caught() {
+    let mut server = Server::herdsim(
+        "limits.a = { kind = 'quota', key = 'client', limit = 1, window = '1h', retry_after = '1s' }",
+    );
+    let truth = script("conduct.py", &[&server.url("/")]);
+    server.interrupt();
+    let (rows, report) = (read_csv(&server.file("out/conduct.csv")), server.read("stdout"));
+    println!("{truth}{report}");
+    assert_eq!((rows.len(), truth.lines().count()), (28, 28));
+    for line in truth.lines() {
+        let [name, retries, early] = line.split(' ').collect::<Vec<_>>()[..] else { panic!() };
+        let row = rows.iter().find(|row| row["client"] == name).unwrap();
+        let seen = [&row["returns"], &row["returns_early"]];
+        if name.starts_with("openai") {
+            assert_eq!(seen, [retries, early], "{name}");
+            continue;
+        } else if name.contains("same") || name.contains("once") {
+            assert_eq!(seen, ["0", "0"], "{name}");
+            assert_eq!(row["unclear"] != "0", name.contains("same"), "{name}");
+        } else {
+            // On a busy host, a hasty client may be held up until it is no longer early.
+            let [seen_early, early] = [seen[1], early].map(|it| it.parse::<u32>().unwrap());
+            assert!(seen[0] == retries && seen_early <= early, "{name}");
+            assert_eq!(seen_early > 0, name.contains("hasty"), "{name}");
+        }
+        assert!(row["jitter"] != "false" && row["backoff"] != "false", "{name}");
+    }
 }
 
 #[test]
@@ -93,7 +128,7 @@ fn curl_waits_as_its_preset_says() {
             let name = format!("X-Client: {number}");
             assert!(
                 curl()
-                    .args(["--retry", "3", "--header", &name, url])
+                    .args(["--retry", "3", "--header", &name, &format!("{url}?call={number}")])
                     .output()
                     .unwrap()
                     .status

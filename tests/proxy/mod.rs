@@ -1,8 +1,10 @@
 //! `serve --upstream`, between a scripted client and a scripted app.
 
 mod app;
+mod limits;
 mod model;
 mod real_clients;
+mod urls;
 mod wire;
 
 use std::io::Write;
@@ -19,8 +21,12 @@ struct Proxy<'a> {
 
 impl<'a> Proxy<'a> {
     fn start(bench: &'a Bench, url: &str, more: &[&str]) -> Self {
+        Self::start_after("", bench, url, more)
+    }
+
+    fn start_after(setup: &str, bench: &'a Bench, url: &str, more: &[&str]) -> Self {
         let args = [&["--listen", "0", "--metrics", "0", "--attempts", "--upstream", url], more];
-        let serving = bench.start("serve", &args.concat());
+        let serving = bench.start_after(setup, "serve", &args.concat());
         Self { bench, address: serving.address("Serving"), serving }
     }
 

@@ -70,6 +70,28 @@ fn a_hop_retries_a_real_failure_and_its_cap_counts_a_stream_to_the_end() {
 }
 
 #[test]
+fn a_body_that_cannot_be_sent_again_gets_the_apps_answer_and_no_retry() {
+    let bench = Bench::new(
+        "hops.edge.retry = { max_attempts = 3, on_hint = 'ignore', base = '1ms' }
+        balancer.retry = { max_attempts = 2, on = [429], on_hint = 'ignore' }
+        limits.first = { kind = 'fail_first', attempts = 1, key = 'global' }",
+    );
+    let app = App::start();
+    let proxy = Proxy::start(&bench, &app.url, &[]);
+    let long = format!("Content-Length: 100000\r\n\r\n{}!\r\n\r\n", "x".repeat(99_995));
+    for body in ["Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n", &long] {
+        let (mut client, mut asked) =
+            (proxy.send(&format!("POST / HTTP/1.1\r\n{body}")), app.next());
+        assert!(body.ends_with(&read_until(asked.stream(), "\r\n\r\n")));
+        asked.answer("429 Slow\r\nRetry-After: 1", "slow down");
+        assert_has(&client.send(b""), &["429 Too", "retry-after: 1", "slow down"]);
+    }
+    // The limit's refusal left the body unread, so the hop could still try again after that.
+    assert_eq!(proxy.stop().1.counts(["origin_attempts", "served", "http_429"]), [3, 2, 2]);
+    assert!(app.is_idle());
+}
+
+#[test]
 fn work_whose_client_has_left_is_done_or_cancelled_as_the_scenario_says() {
     let (bench, app) = (Bench::new("backend.workers = 1"), App::start());
     let proxy = Proxy::start(&bench, &app.url, &[]);
@@ -119,12 +141,13 @@ fn the_apps_own_refusals_are_in_the_conduct_report_and_its_keys_are_its_own() {
 fn a_slowdown_stretches_the_real_wait_and_a_hint_that_is_past_binds_nobody() {
     let (bench, app) = (Bench::new("backend.slowdown = 4"), App::start());
     let proxy = Proxy::start(&bench, &app.url, &[]);
-    let (mut client, asked, began) = (proxy.get("/"), app.next(), Instant::now());
+    let request = "GET / HTTP/1.1\r\nIdempotency-Key: k\r\n\r\n";
+    let (mut client, asked, began) = (proxy.send(request), app.next(), Instant::now());
     std::thread::sleep(Duration::from_millis(100));
     asked.answer("503 Busy\r\nRetry-After: Sun, 06 Nov 1994 08:49:37 GMT", "");
     client.send(b"");
     assert!(began.elapsed() >= Duration::from_millis(400));
-    client.0.get_mut().write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    client.0.get_mut().write_all(request.as_bytes()).unwrap();
     app.next().answer("200 OK", "");
     client.send(b"");
     proxy.stop();

@@ -58,7 +58,7 @@ fn gets_answers_and_refusals(client: &str, agent: &str, over_tls: bool) {
 #[test]
 #[ignore = "needs curl and Python"]
 fn curl_gets_the_apps_answers_and_the_proxys_refusals() {
-    gets_answers_and_refusals("curl", "waited for Retry-After", false);
+    gets_answers_and_refusals("curl", "curl/", false);
 }
 
 #[test]

@@ -69,11 +69,11 @@ fn end_to_end_headers_pass_hop_by_hop_ones_stop_and_no_secret_is_kept() {
     asked.answer("404 Not Found", "hush");
     client.send(b"");
     let (printed, results) = proxy.stop();
-    assert_eq!(results.outcomes(), "201 302 302 200 404");
-    assert_eq!(results.counts(["succeeded", "http_other"]), [2, 3]);
+    assert_eq!(results.outcomes(), "201 302 302 200 501 400 404");
+    assert_eq!(results.counts(["succeeded", "http_other"]), [2, 4]);
     assert_has(&printed, &["\n201 ", "\n302 ", "\n404 "]);
     assert_eq!(bench.run_json()["upstream"], format!("{}/v1/", app.url));
-    assert_eq!(bench.rows("conduct.csv")[0]["failures"], "0");
+    assert_eq!(bench.rows("conduct.csv")[0]["failures"], "1");
     assert!(!printed.contains("hush") && printed.contains(&app.url), "{printed}");
     for file in std::fs::read_dir(bench.path("out")).unwrap() {
         let bytes = std::fs::read(file.unwrap().path()).unwrap();
@@ -181,6 +181,15 @@ fn an_answer_that_breaks_off_does_not_look_whole_over_http_1_0() {
         asked.hang_up();
         assert_eq!(std::io::copy(&mut client.0, &mut std::io::sink()).is_ok(), is_whole);
     }
+    for signal in ["INT", "KILL"] {
+        let bench = Bench::new("");
+        let proxy = Proxy::start(&bench, &app.url, &[]);
+        let (mut client, mut asked) = (proxy.send("GET / HTTP/1.0\r\n\r\n"), app.next());
+        asked.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none\n\r\n");
+        read_until(&mut client.0, "one\n");
+        proxy.serving.signal(signal);
+        assert!(std::io::copy(&mut client.0, &mut std::io::sink()).is_err(), "{signal}");
+    }
 }
 
 #[test]
@@ -279,7 +288,8 @@ fn only_a_harmless_request_is_sent_again_when_a_kept_connection_closes() {
     // A request that has been put on a used connection, which then closes.
     let crossing = |method: &str| {
         crate::process::wait_for(|| {
-            let mut client = proxy.send(&format!("{method} / HTTP/1.1\r\nHost: test\r\n\r\n"));
+            let mut client =
+                proxy.send(&format!("{method} / HTTP/1.1\r\nIdempotency-Key: k\r\n\r\n"));
             let asked = app.next();
             if asked.earlier > 0 {
                 asked.hang_up();

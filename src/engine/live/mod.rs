@@ -23,7 +23,7 @@ pub(crate) use self::http::{
 };
 pub use self::http::{Fetched, Framing};
 pub(crate) use self::rows::UnsavedRows;
-pub(crate) use self::server::conduct::ClientProfile;
+pub(crate) use self::server::conduct::{ClientProfile, Judged};
 pub use self::server::listen;
 pub(crate) use self::server::{ClientKey, Upstream};
 pub use self::state::{LiveState, TrialStage, VariantSnapshot};

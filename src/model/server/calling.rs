@@ -38,6 +38,7 @@ impl Server {
             link,
             branch: 0,
             progress: Progress::default(),
+            is_last_try: false,
         })
     }
 
@@ -176,6 +177,10 @@ impl Server {
         link.caller.end_attempt(policy, client, reply, sent, now);
         (call.state, call.failed_at) = (CallState::Idle, instance);
         let retry = (!succeeded).then(|| {
+            if call.is_last_try {
+                link.caller.tally.count_failure(reply);
+                return Err(GiveUp::Attempts);
+            }
             let rng = call.rng.on(Purpose::Extra).with(link.from.into()).with(call.attempts.into());
             let failure = Failure { reply, attempt: call.attempts, rng, deadline: call.deadline };
             link.caller.retry_time(
@@ -192,6 +197,7 @@ impl Server {
                 u32::from(matches!(reply.outcome, Outcome::Status(_)));
             self.release_connection(number, client, now);
         } else if link.kind == LinkKind::Balancer
+            && reply.outcome != Outcome::LocalError
             && self.services[usize::from(link.from)].spec.balancer.outlier.is_some()
         {
             let tried = (link.from, instance);

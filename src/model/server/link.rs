@@ -66,6 +66,8 @@ pub struct Call {
     /// Its place among the job's dependencies under way.
     pub branch: u16,
     pub progress: Progress,
+    /// Whether a real server has taken a body that cannot be sent again.
+    pub is_last_try: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,7 @@ impl Link {
             Outcome::Status(_) if self.spec.strip.is_empty() && self.spec.map_status.is_empty() => {
             }
             Outcome::Status(_) => self.rewrite(reply),
+            Outcome::LocalError => {}
             Outcome::Timeout => *reply = Reply::error(504, ErrorCode::GatewayTimeout, self.layer),
             _ => *reply = Reply::error(502, ErrorCode::BadGateway, self.layer),
         }

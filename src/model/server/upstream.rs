@@ -44,6 +44,23 @@ impl Server {
         self.jobs.iter().map(|(_, job)| job.request.call)
     }
 
+    /// A body that is not kept has begun to leave, so no proxy on its way may try again.
+    pub fn upstream_took_body(&mut self, id: Handle) {
+        let mut caller = self.jobs[id].parent;
+        while let Parent::Call(call) = caller {
+            self.calls[call].is_last_try = true;
+            caller = self.jobs[self.calls[call].job].parent;
+        }
+    }
+
+    /// The engine could not send a request, by no fault of the real server.
+    pub fn upstream_not_sent(&mut self, now: Nanos, id: Handle) {
+        if let Some(&Job { service, instance, .. }) = self.jobs.get(id) {
+            self.cut_short(id, &mut Reply::new(Outcome::LocalError), now);
+            self.start_work(service, instance, now);
+        }
+    }
+
     /// The head of a long answer has come. It goes to the client now, while the job goes on.
     pub fn upstream_began(&mut self, now: Nanos, id: Handle, mut reply: Reply) {
         if !self.awaits_upstream(id) {

@@ -15,7 +15,6 @@ use super::state::{ClientState, DueAttempt};
 use crate::engine::live::http::{Connection, Failure, Request, Target};
 use crate::engine::lock;
 use crate::model::settings::{self, Settings};
-use crate::policy::outcome::Outcome;
 use crate::units::{KeyedRng, Nanos};
 
 pub struct ClientContext {
@@ -123,15 +122,8 @@ impl ClientContext {
         let source = self.identity.source(client, self.stats.open.load(Relaxed));
         let mut permit = SocketPermit::reserve(&self.stats).ok_or_else(Failure::no_descriptors)?;
         let started = Instant::now();
-        let mut addresses = self.addresses.in_turn().peekable();
-        let connection = loop {
-            let address = addresses.next().expect("a target has an address");
-            match Connection::open(&self.target, address, source, self.identity.built_in).await {
-                // As real clients do, it tries the name's next address.
-                Err(why) if why.outcome == Outcome::ConnectError && addresses.peek().is_some() => {}
-                opened => break opened?,
-            }
-        };
+        let (addresses, abrupt) = (self.addresses.in_turn(), self.identity.built_in);
+        let connection = Connection::open_any(&self.target, addresses, source, abrupt).await?;
         self.state().connect_time.record(started.elapsed().into());
         let rng = KeyedRng::new(self.nonce).with(self.stats.opened.fetch_add(1, Relaxed));
         let lifetime = self.target.connection_lifetime.map(|lifetime| lifetime.sample(rng));

@@ -44,6 +44,32 @@ impl Connection {
         Box::pin(Self::handshake(target, stream)).await
     }
 
+    /// As real clients do, it goes on to a name's next address if one takes no connection.
+    pub async fn open_any(
+        target: &Target,
+        addresses: impl Iterator<Item = SocketAddr>,
+        source: Option<IpAddr>,
+        abrupt: bool,
+    ) -> Result<Self, Failure> {
+        let mut addresses = addresses.peekable();
+        loop {
+            let address = addresses.next().expect("a target has an address");
+            match Self::open(target, address, source, abrupt).await {
+                Err(why) if why.outcome == Outcome::ConnectError && addresses.peek().is_some() => {}
+                opened => return opened,
+            }
+        }
+    }
+
+    /// Its bytes, for a caller that speaks HTTP/1.1 itself.
+    pub fn stream(&mut self) -> &mut dyn http1::Stream {
+        match self {
+            Self::Plain(stream) => stream,
+            Self::Tls(stream) => &mut **stream,
+            Self::Http2(_) => unreachable!("such a caller never asks for HTTP/2"),
+        }
+    }
+
     async fn handshake(target: &Target, stream: TcpStream) -> Result<Self, Failure> {
         let Some((config, name)) = &target.tls else {
             return Ok(Self::Http2(Http2::open(stream).await?));

@@ -17,6 +17,8 @@ pub trait ReplySink {
     /// Header names come in any letter case.
     fn head<'a>(&mut self, status: u16, headers: impl Iterator<Item = (&'a str, &'a [u8])>);
     fn body(&mut self, bytes: &[u8]);
+    /// What came after the reply's end, which after a 101 begins the new protocol.
+    fn surplus(&mut self, _bytes: &[u8]) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +90,10 @@ impl Framing {
             }
         }
         // Bytes beyond the end would be taken for the next reply.
-        self.keep_alive &= rest.is_empty();
+        if !rest.is_empty() {
+            self.keep_alive = false;
+            sink.surplus(rest);
+        }
         Ok(self.expect == Expect::Nothing)
     }
 

@@ -18,7 +18,7 @@ use crate::policy::outcome::Outcome;
 /// Bodies up to this size leave in one write with their head.
 const SMALL_BODY: usize = 16 << 10;
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin {
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {
     fn tcp(&self) -> &TcpStream;
 }
 
@@ -52,37 +52,45 @@ pub async fn exchange(
         {
             (upload.succeeded, upload.head) = (Some(result.is_ok()), Vec::new());
         }
-        let mut space = [MaybeUninit::uninit(); 16 << 10];
-        loop {
-            let mut buffer = ReadBuf::uninit(&mut space);
-            let error = match ready!(Pin::new(&mut *stream).poll_read(context, &mut buffer)) {
-                Ok(()) if buffer.filled().is_empty() => ErrorKind::UnexpectedEof.into(),
-                Err(error) => error,
-                Ok(()) => {
-                    let whole = framing.feed(buffer.filled(), sink);
-                    if !whole.map_err(|why| Failure::new(Outcome::ProtocolError, why))? {
-                        continue;
-                    }
-                    let reusable = framing.keeps_alive() && !request.closes;
-                    return Poll::Ready(Ok(reusable && upload.succeeded == Some(true)));
-                }
-            };
-            // Many servers close TLS without saying so first.
-            let closed = error.kind() == ErrorKind::UnexpectedEof;
-            if closed && framing.ends_at_close() {
-                return Poll::Ready(Ok(false));
-            }
-            let mut failure = Failure::broken(&error, framing.has_begun());
-            // A server's FIN acknowledges all that it had received. A reset proves nothing.
-            if failure.delivery == Delivery::Unanswered
-                && (upload.written == 0 || closed && unacknowledged(stream.tcp()) >= upload.written)
-            {
-                failure.delivery = Delivery::NotReceived;
-            }
-            return Poll::Ready(Err(failure));
-        }
+        while !ready!(poll_reply(stream, context, &mut framing, sink, upload.written))? {}
+        let reusable = framing.keeps_alive() && !request.closes;
+        Poll::Ready(Ok(reusable && upload.succeeded == Some(true)))
     })
     .await
+}
+
+/// Reads once, when so much of the request has been `written`. True if the reply is then whole.
+#[inline]
+pub fn poll_reply(
+    stream: &mut (impl Stream + ?Sized),
+    context: &mut Context,
+    framing: &mut Framing,
+    sink: &mut impl ReplySink,
+    written: usize,
+) -> Poll<Result<bool, Failure>> {
+    let mut space = [MaybeUninit::uninit(); 16 << 10];
+    let mut buffer = ReadBuf::uninit(&mut space);
+    let error = match ready!(Pin::new(&mut *stream).poll_read(context, &mut buffer)) {
+        Ok(()) if buffer.filled().is_empty() => ErrorKind::UnexpectedEof.into(),
+        Err(error) => error,
+        Ok(()) => {
+            let whole = framing.feed(buffer.filled(), sink);
+            return Poll::Ready(whole.map_err(|why| Failure::new(Outcome::ProtocolError, why)));
+        }
+    };
+    // Many servers close TLS without saying so first.
+    let closed = error.kind() == ErrorKind::UnexpectedEof;
+    if closed && framing.ends_at_close() {
+        return Poll::Ready(Ok(true));
+    }
+    let mut failure = Failure::broken(&error, framing.has_begun());
+    // A server's FIN acknowledges all that it had received. A reset proves nothing.
+    if failure.delivery == Delivery::Unanswered
+        && (written == 0 || closed && unacknowledged(stream.tcp()) >= written)
+    {
+        failure.delivery = Delivery::NotReceived;
+    }
+    Poll::Ready(Err(failure))
 }
 
 /// A request on its way out.

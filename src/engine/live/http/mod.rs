@@ -23,6 +23,7 @@ pub use encoding::Encoding;
 pub use failure::{Delivery, Failure};
 pub use fetch::{Fetched, fetch};
 pub use framing::{Framing, ReplySink};
+pub use http1::poll_reply;
 pub use http2::{Http2, MOST_STREAMS};
 pub use list::{items, says_close};
 pub use parts::{Body, RequestOptions, RequestParts};

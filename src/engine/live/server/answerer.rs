@@ -3,13 +3,16 @@
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use hyper::body::Incoming;
+
 use super::handler::{Pending, ServerContext};
 use super::head::Head;
 use super::identifier::ClientIdentifier;
 use super::message::{HangUp, Response};
 use super::peer::Peer;
 use super::prometheus;
-use super::proxy::{Proxy, Relayed, RequestBody};
+use super::proxy::{Proxy, Relayed};
+use crate::policy::outcome::Outcome;
 
 pub struct Answerer<D> {
     pub context: Rc<ServerContext<D>>,
@@ -30,28 +33,46 @@ pub enum Begun<'a, D: ClientIdentifier> {
 }
 
 impl<D: ClientIdentifier> Answerer<D> {
+    /// `streamed` is a body that the proxy passes on as it comes.
     #[inline]
-    pub fn begin(&self, head: &Head, body: RequestBody, peer: &Rc<Peer>) -> Begun<'_, D> {
-        let refusal = |status, why: &str| Begun::Answered(Some(Response::plain(status, why)));
-        let stranger = || refusal(400, "This server is only for its run's own clients.\n");
+    pub fn begin(&self, head: &Head, streamed: Option<Incoming>, peer: &Rc<Peer>) -> Begun<'_, D> {
+        let refusal = |status, why| Begun::Answered(Some(self.refuse(head, peer, status, why)));
+        let stranger = || refusal(400, "herdsim takes only its run's own clients here");
         match &self.role {
             Role::Model => {
                 self.context.accept(head, peer, |_| {}).map_or_else(stranger, Begun::Model)
             }
             Role::Proxy(_) if head.method == "CONNECT" => {
-                refusal(501, "This proxy has one fixed upstream, and opens no tunnels.\n")
+                refusal(501, "herdsim has one fixed upstream, and takes no CONNECT")
             }
             Role::Proxy(proxy) if proxy.upstream.is_left_by(head.path) => refusal(
                 400,
-                "A path with `.` or `..` as a step could lead out of the upstream's.\n",
+                "herdsim takes no `.` or `..` in a path, which could lead out of the upstream's",
             ),
             Role::Proxy(proxy) => {
-                proxy.accept(head, body, peer).map_or_else(stranger, Begun::Proxy)
+                proxy.accept(head, streamed, peer).map_or_else(stranger, Begun::Proxy)
             }
             Role::Metrics => Begun::Answered(Some(prometheus::scrape(
                 &mut self.context.driver.borrow_mut(),
                 &*self.context.identifier.borrow(),
             ))),
+        }
+    }
+
+    /// Turns a request away before it reaches the model.
+    pub fn refuse(&self, head: &Head, peer: &Rc<Peer>, status: u16, why: &str) -> Response {
+        self.count(head, peer, Outcome::Status(status), why);
+        Response::plain(status, format!("{why}.\n"))
+    }
+
+    /// Records a request that never reached the model.
+    #[cold]
+    pub fn count(&self, head: &Head, peer: &Rc<Peer>, outcome: Outcome, why: &str) {
+        if !matches!(self.role, Role::Metrics) {
+            self.context.with_driver(|driver| {
+                driver.wire.count_cause(Some(outcome), why);
+                self.context.identifier.borrow_mut().turned_away(head, peer, outcome, driver);
+            });
         }
     }
 }

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-use super::conduct::{RETRY_COUNT, followed};
+use super::conduct::{followed, retry_count};
 use super::head::Head;
 
 pub struct AttemptNumbers {
@@ -31,8 +31,7 @@ impl AttemptNumbers {
         client: u64,
         idempotency_key: Option<u64>,
     ) -> (u8, Option<UnkeyedCall>) {
-        let stated = head.header(RETRY_COUNT).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
-        if let Some(retries) = stated {
+        if let Some(retries) = retry_count(head) {
             return (u8::saturating_add(retries, 1), None);
         }
         let url = (client, head.method, head.path, head.query);

@@ -85,7 +85,10 @@ impl Connections {
     pub fn close_idle_since(&mut self, time: Nanos) {
         let idle =
             self.peers().filter(|(_, it)| it.idle_since.get().min(it.unread_since.get()) <= time);
-        self.close(idle.map(|(handle, _)| handle).collect(), "the client had stopped reading");
+        self.close(
+            idle.map(|(handle, _)| handle).collect(),
+            "the client had stopped sending or reading",
+        );
     }
 
     pub fn close_all(&mut self) {

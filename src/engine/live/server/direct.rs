@@ -16,11 +16,10 @@ use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::answerer::{Answerer, Begun};
-use super::head::Head;
+use super::head::{Head, split_target};
 use super::identifier::ClientIdentifier;
 use super::message::{Body, Response, Stream, chunk};
 use super::peer::Peer;
-use super::proxy::RequestBody;
 use crate::engine::live::http::says_close;
 
 const READ_BYTES: usize = 16 << 10;
@@ -51,7 +50,7 @@ pub async fn serve<D: ClientIdentifier>(
         let answered = poll_fn(|cx| {
             if open.is_none() {
                 ready!(connection.poll_read(cx, |bytes| {
-                    open = parse(bytes, |head, body| answerer.begin(head, body, peer));
+                    open = parse(bytes, |head| answerer.begin(head, None, peer));
                     open.is_some()
                 }));
             }
@@ -119,7 +118,7 @@ impl Connection<'_> {
 
 /// Gives `begin` the request, if the bytes are exactly one plain one.
 #[inline]
-fn parse<T>(bytes: &[u8], begin: impl FnOnce(&Head, RequestBody) -> T) -> Option<(T, Manner)> {
+fn parse<T>(bytes: &[u8], begin: impl FnOnce(&Head) -> T) -> Option<(T, Manner)> {
     let mut space = [const { MaybeUninit::uninit() }; MOST_HEADERS];
     let mut request = httparse::Request::new(&mut []);
     let httparse::Status::Complete(used) =
@@ -144,15 +143,13 @@ fn parse<T>(bytes: &[u8], begin: impl FnOnce(&Head, RequestBody) -> T) -> Option
         None => body.is_empty(),
         Some(length) => length == itoa::Buffer::new().format(body.len()).as_bytes(),
     };
-    let is_usual =
-        |byte: u8| byte.is_ascii_alphanumeric() || b"/?&=%-._~!$'()*+,;:@".contains(&byte);
-    let is_path = target.starts_with('/') && target.bytes().all(is_usual);
+    let is_path = target.starts_with('/') && !target.contains('#');
     if !is_whole || !is_path || request.version != Some(1) || method == "CONNECT" {
         return None;
     }
-    let (path, query) = target.split_once('?').map_or((target, None), |it| (it.0, Some(it.1)));
-    let head = Head { method, path, query, headers: request.headers, ..Head::default() };
-    Some((begin(&head, RequestBody::Whole(body)), Manner { head_only: method == "HEAD", closes }))
+    let ((path, query), headers) = (split_target(target), &*request.headers);
+    let head = Head { method, path, query, headers, body: Some(body), ..Head::default() };
+    Some((begin(&head), Manner { head_only: method == "HEAD", closes }))
 }
 
 /// The bytes to write, and then any stream, with whether it goes in chunks.

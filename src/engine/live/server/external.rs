@@ -184,7 +184,7 @@ impl ClientIdentifier for ExternalClients {
             ExternalRequest {
                 row,
                 unkeyed,
-                open_request: self.conduct.arrived(head, hash, idempotency_key, peer, now),
+                open_request: self.conduct.arrived(head, hash, idempotency_key, now),
             },
         ))
     }
@@ -215,6 +215,22 @@ impl ClientIdentifier for ExternalClients {
             attempts.ended(call);
         }
         self.conduct.answered(record.open_request, &reply, now);
+    }
+
+    fn turned_away(
+        &mut self,
+        head: &Head,
+        peer: &Rc<Peer>,
+        outcome: Outcome,
+        driver: &mut ServerDriver,
+    ) {
+        if self.ended {
+            return;
+        }
+        let now = driver.advance();
+        if let Some((_, record)) = self.identify(head, peer, driver, now) {
+            self.finish(record, Some(&Reply::new(outcome)), now);
+        }
     }
 
     fn outcomes(&self) -> Vec<(Outcome, u64)> {

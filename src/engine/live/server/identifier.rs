@@ -32,6 +32,9 @@ pub trait ClientIdentifier: 'static {
     /// The request has its reply, or its client has left without one.
     fn finish(&mut self, _record: Self::Record, _reply: Option<&Reply>, _now: Nanos) {}
 
+    /// A request has ended without reaching the model.
+    fn turned_away(&mut self, _: &Head, _: &Rc<Peer>, _: Outcome, _: &mut ServerDriver) {}
+
     /// How many requests have ended in each way, where it counts them.
     fn outcomes(&self) -> Vec<(Outcome, u64)> {
         Vec::new()

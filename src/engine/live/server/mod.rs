@@ -12,6 +12,7 @@ mod general;
 mod handler;
 mod head;
 mod identifier;
+mod inbound;
 mod kinds;
 mod message;
 mod peer;
@@ -46,7 +47,7 @@ use crate::metrics::{Series, ServerRecorder, ServerStats};
 use crate::scenario::Variant;
 use crate::units::Nanos;
 
-/// An external client's connection is closed after this long without a whole request, as in nginx.
+/// An external client's connection is closed after this long of silence or without a whole head.
 const IDLE_TIMEOUT: Nanos = Nanos::from_secs(75);
 /// The most connections of external clients, whatever the descriptor limit and memory allow.
 const MOST_CONNECTIONS: u64 = 65_536;
@@ -93,7 +94,9 @@ pub fn run<D: ClientIdentifier>(
         let listener = Rc::new(TcpListener::from_std(listener)?);
         let role = upstream.map_or(Role::Model, |upstream| {
             let kinds = Arc::clone(&variant.http);
-            Role::Proxy(proxy::start(upstream, kinds, Rc::clone(&context), Rc::clone(&health)))
+            let (context, health) = (Rc::clone(&context), Rc::clone(&health));
+            let descriptors = for_connections(1).saturating_sub(most).max(8) as usize;
+            Role::Proxy(proxy::start(upstream, kinds, context, health, descriptors))
         });
         let accepting = |listener, role| {
             let answerer = Rc::new(Answerer { context: Rc::clone(&context), role });

@@ -1,72 +1,76 @@
-//! Which failure an external client's request follows, judged from the server's side.
+//! Which of an external client's requests are retries, and of which failure.
 //!
-//! A server cannot see calls, only requests. Those of one client, User-Agent and URL make a
-//! series. Within it a request follows the failure with its idempotency key, or else the last on
-//! its connection, or else the only one there is, once that one's connection has closed. Where
-//! several could be meant it is unclear: a guess would put false waits in the report.
+//! A server sees requests, not calls. A request is surely a retry if it counts its retries, or has
+//! the idempotency key of a failure. One that only repeats a failed method, URL and body is kept
+//! with its route, which shows by the end whether calls share those.
 
 mod profile;
+mod returns;
 #[cfg(test)]
 mod tests;
 
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
-use std::rc::{Rc, Weak};
 
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-pub use self::profile::ClientProfile;
-use self::profile::{Evidence, Return, SLACK};
+pub use self::profile::{ClientProfile, Judged};
+use self::returns::Return;
 use super::head::Head;
-use super::peer::{PastFailure, Peer, RetryChain};
-use crate::policy::outcome::Outcome;
 use crate::policy::reply::{ErrorCode, HintForm, HintHeader, Reply};
 use crate::units::Nanos;
 use crate::units::text::printable;
 
 const MOST_KINDS: usize = 32;
-/// Series that are followed, and failures that are kept by their idempotency key.
 const FOLLOWED: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
-/// A request this long after its wait should have ended is a new call.
+/// A failure that nothing has followed for this long after its wait has been given up.
 const FORGET_AFTER: Nanos = Nanos::from_secs(130);
 
-/// Where OpenAI's and Anthropic's SDKs count their retries.
-pub(super) const RETRY_COUNT: &str = "x-stainless-retry-count";
-
-/// A request, between its arrival and its reply.
+/// A request, between its arrival and its reply. All but its numbers are hashes.
 #[derive(Debug)]
 pub struct OpenRequest {
     kind: usize,
-    chain: RetryChain,
-    connection: Weak<Peer>,
+    /// Absent if it counts its retries.
+    repeatable: Option<Repeatable>,
+    /// What a sure retry of it will be known by.
+    mark: Option<u64>,
+    key: Option<u64>,
+    retry: u32,
 }
 
-/// The requests of one client, User-Agent and URL.
-#[derive(Debug, Default)]
-struct RequestSeries {
-    latest: Option<PastFailure>,
-    connection: Weak<Peer>,
-    /// Until then it has failures besides the latest, on other connections.
-    crowded_until: Nanos,
+#[derive(Clone, Copy, Debug)]
+struct Repeatable {
+    /// Its client, method, URL and body.
+    identity: u64,
+    route: usize,
+    /// Which retry it is, if repeats are retries.
+    retry: u32,
 }
 
-enum Follows {
-    Nothing,
-    Unclear,
-    This(PastFailure, Evidence),
+/// Failures that the same request would follow. Of several, it stands for the mildest.
+#[derive(Clone, Copy, Debug)]
+struct Failures {
+    unfollowed: u32,
+    are_several: bool,
+    at: Nanos,
+    hint: Option<Nanos>,
+    spend_limit: bool,
+    key: Option<u64>,
+    retry: u32,
 }
 
 #[derive(Debug)]
 pub struct Conduct {
     pub kinds: Vec<ClientProfile>,
-    by_series: LruCache<u64, RequestSeries, FxBuildHasher>,
-    by_key: LruCache<(u64, u64), PastFailure, FxBuildHasher>,
+    by_mark: LruCache<u64, Failures, FxBuildHasher>,
+    /// With no failure while it is open, and once it has had its answer.
+    by_identity: LruCache<u64, Option<Failures>, FxBuildHasher>,
 }
 
 impl Default for Conduct {
     fn default() -> Self {
-        Self { kinds: Vec::new(), by_series: followed(), by_key: followed() }
+        Self { kinds: Vec::new(), by_mark: followed(), by_identity: followed() }
     }
 }
 
@@ -77,149 +81,121 @@ pub(super) fn followed<K: Hash + Eq, V>() -> LruCache<K, V, FxBuildHasher> {
     cache
 }
 
-/// Whether a reply ends its call. A real server's redirect or 404 is an answer, and what its client
-/// asks next is no retry.
+/// The attempts before this one, if it says. OpenAI's and Anthropic's SDKs send the first header.
+pub(super) fn retry_count(head: &Head) -> Option<u8> {
+    let count = head.header("x-stainless-retry-count").or_else(|| head.header("x-retry-count"))?;
+    str::from_utf8(count).ok()?.parse().ok()
+}
+
+/// Whether a reply ends its call. A redirect or a 404 that is no limit's refusal is an answer, and
+/// what its client asks next is no retry.
 pub(super) fn is_final(reply: &Reply) -> bool {
-    reply.outcome.is_success()
-        || (reply.relayed && !matches!(reply.outcome, Outcome::Status(408 | 429 | 500..)))
+    let is_passing = matches!(reply.outcome.status(), None | Some(408 | 429 | 500..));
+    reply.outcome.is_success() || (!is_passing && (reply.relayed || reply.code.is_none()))
 }
 
-impl RetryChain {
-    fn follow(&mut self, failed: &Self, same_key: bool) {
-        self.failures = 1 + if same_key { failed.failures_of_key } else { failed.failures };
-        self.failures_of_key = if same_key { self.failures } else { 0 };
-    }
+fn hash(value: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(value)
 }
 
-impl PastFailure {
+impl Failures {
     fn due(&self) -> Nanos {
         self.at + self.hint.unwrap_or_default()
     }
 
-    fn forgotten_at(&self) -> Nanos {
-        self.due() + FORGET_AFTER
+    fn is_recent(&self, now: Nanos) -> bool {
+        now < self.due() + FORGET_AFTER
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self {
+            unfollowed: self.unfollowed.saturating_add(1),
+            are_several: true,
+            spend_limit: self.spend_limit && other.spend_limit,
+            ..std::cmp::min_by_key(self, other, Self::due)
+        }
+    }
+
+    fn followed_by(&self, key: Option<u64>, now: Nanos) -> Return {
+        let keys = self.key.zip(key).filter(|_| !self.are_several);
+        Return {
+            retry: self.retry + 1,
+            hint: self.hint,
+            seconds: (now - self.at).secs(),
+            is_exact: !self.are_several,
+            spend_limit: self.spend_limit,
+            kept_key: keys.map(|(old, new)| old == new),
+        }
     }
 }
 
 impl Conduct {
+    /// `client` and the idempotency `key` are hashes.
     pub(super) fn arrived(
         &mut self,
         head: &Head,
         client: u64,
-        idempotency_key: Option<u64>,
-        peer: &Rc<Peer>,
+        key: Option<u64>,
         now: Nanos,
     ) -> OpenRequest {
         let kind = self.kind(head.header("user-agent").unwrap_or(b"(no User-Agent)"));
-        let series = FxBuildHasher.hash_one((client, kind, head.method, head.path, head.query));
-        let mut chain = RetryChain { series, idempotency_key, failures: 0, failures_of_key: 0 };
-        // A client that numbers its retries is believed.
-        let numbered = head.header(RETRY_COUNT).map(|count| count != b"0");
-        let follows = match numbered {
-            Some(false) => Follows::Nothing,
-            _ => self.take_failure(&chain, peer, numbered.is_some(), now),
-        };
+        let content = hash((head.method, head.path, head.query, head.body));
+        let (identity, count) = (hash((client, kind, content)), retry_count(head).map(u64::from));
+        let mark = |count_or_key: u64| hash((identity, count_or_key));
+        let earlier = count.map_or(key, |count| count.checked_sub(1));
+        let back = earlier.and_then(|it| self.follow(mark(it), key, now));
         let profile = &mut self.kinds[kind];
         profile.requests += 1;
-        match follows {
-            Follows::Nothing => {}
-            Follows::Unclear => {
-                profile.crowded = true;
-                profile.count_unclear(idempotency_key.is_some());
-            }
-            Follows::This(failure, evidence) => {
-                let kept_key =
-                    failure.chain.idempotency_key.zip(idempotency_key).map(|(old, new)| old == new);
-                let surely = kept_key == Some(true) || numbered.is_some();
-                let waited =
-                    failure.hint.is_some() && now + Nanos::from_secs_f64(SLACK) >= failure.due();
-                // A connection that has served this URL carries many calls, and the next may be any.
-                if peer.served.get() == Some(series) && !surely && !waited {
-                    profile.count_unclear(idempotency_key.is_some());
-                } else {
-                    chain.follow(&failure.chain, kept_key == Some(true));
-                    profile.count(&Return {
-                        retry: chain.failures,
-                        hint: failure.hint,
-                        seconds: (now - failure.at).secs(),
-                        spend_limit: failure.spend_limit,
-                        kept_key,
-                        evidence: if surely { Evidence::Sure } else { evidence },
-                    });
-                }
-            }
+        match &back {
+            Some(back) => profile.marked.add(back),
+            None => profile.unmatched += u64::from(count.is_some_and(|count| count > 0)),
         }
-        OpenRequest { kind, chain, connection: Rc::downgrade(peer) }
+        let repeatable = count.is_none().then(|| {
+            let (number, route) = profile.route(head, content);
+            let before = self.by_identity.put(identity, None);
+            let mut retry = 0;
+            match before.filter(|_| back.is_none()) {
+                Some(Some(failure)) if failure.is_recent(now) => {
+                    retry = failure.retry + 1;
+                    route.repeats.add(&failure.followed_by(key, now));
+                }
+                Some(_) => route.is_shared = true,
+                None => {}
+            }
+            Repeatable { identity, route: number, retry }
+        });
+        let retry = count.map_or(back.map_or(0, |back| back.retry), |count| count as u32);
+        OpenRequest { kind, repeatable, mark: count.or(key).map(mark), key, retry }
     }
 
-    pub(super) fn answered(&mut self, open_request: OpenRequest, reply: &Reply, now: Nanos) {
-        let OpenRequest { kind, chain, connection } = open_request;
+    fn follow(&mut self, mark: u64, key: Option<u64>, now: Nanos) -> Option<Return> {
+        let failures = self.by_mark.pop(&mark).filter(|it| it.is_recent(now))?;
+        if failures.unfollowed > 1 {
+            self.by_mark.put(mark, Failures { unfollowed: failures.unfollowed - 1, ..failures });
+        }
+        Some(failures.followed_by(key, now))
+    }
+
+    pub(super) fn answered(&mut self, request: OpenRequest, reply: &Reply, now: Nanos) {
+        let OpenRequest { kind, repeatable, mark, key, retry } = request;
         if is_final(reply) {
-            connection.upgrade().inspect(|peer| peer.served.set(Some(chain.series)));
             return;
         }
-        let spend_limit = reply.code == Some(ErrorCode::SpendLimit);
-        self.kinds[kind].failures += 1;
-        self.kinds[kind].spend_limits += u64::from(spend_limit);
-        let hint =
-            reply.hints.get(HintHeader::RetryAfterMs).or(reply.hints.get(HintHeader::RetryAfter));
-        // A real server may send one that is unreadable, negative or past.
-        let hint = hint.filter(|hint| hint.form != HintForm::Unreadable).map(|hint| {
-            Nanos(hint.nanos.max(0).unsigned_abs())
-                - if hint.form == HintForm::Date { now } else { Nanos::ZERO }
-        });
-        let failure = PastFailure { chain, at: now, hint, spend_limit };
-        connection.upgrade().inspect(|peer| peer.failed.set(Some(failure)));
-        if let Some(key) = chain.idempotency_key {
-            self.by_key.put((chain.series, key), failure);
+        let (profile, spend_limit) =
+            (&mut self.kinds[kind], reply.code == Some(ErrorCode::SpendLimit));
+        profile.failures += 1;
+        profile.spend_limits += u64::from(spend_limit);
+        let hint = shortest_hint(reply, now);
+        let failure =
+            Failures { unfollowed: 1, are_several: false, at: now, hint, spend_limit, key, retry };
+        if let Some(mark) = mark {
+            let others = self.by_mark.pop(&mark).filter(|it| it.is_recent(now));
+            self.by_mark.put(mark, others.map_or(failure, |others| others.with(failure)));
         }
-        let series = self.by_series.get_or_insert_mut(chain.series, RequestSeries::default);
-        if let Some(other) = series.latest.replace(failure)
-            && !series.connection.ptr_eq(&connection)
-        {
-            series.crowded_until = series.crowded_until.max(other.forgotten_at());
+        if let Some(Repeatable { identity, route, retry }) = repeatable {
+            profile.routes[route].failures += 1;
+            self.by_identity.put(identity, Some(Failures { retry, ..failure }));
         }
-        series.connection = connection;
-    }
-
-    fn take_failure(
-        &mut self,
-        next: &RetryChain,
-        peer: &Rc<Peer>,
-        is_a_retry: bool,
-        now: Nanos,
-    ) -> Follows {
-        let Some(series) = self.by_series.peek_mut(&next.series) else { return Follows::Nothing };
-        let fits = |failure: &PastFailure| {
-            failure.chain.series == next.series && now < failure.forgotten_at()
-        };
-        let by_key = next.idempotency_key.and_then(|key| self.by_key.pop(&(next.series, key)));
-        let is_ours = series.connection.as_ptr() == Rc::as_ptr(peer);
-        let (failure, evidence) = match by_key.filter(fits).or(peer.failed.get().filter(fits)) {
-            Some(failure) => (failure, Evidence::SameConnection),
-            None => {
-                let could_follow = is_a_retry || is_ours || series.connection.strong_count() == 0;
-                match series.latest.filter(fits) {
-                    // Its connection's failure of this series may have made way for another's.
-                    _ if now < series.crowded_until
-                        && (could_follow || peer.failed.get().is_some()) =>
-                    {
-                        return Follows::Unclear;
-                    }
-                    Some(failure) if is_ours => (failure, Evidence::SameConnection),
-                    Some(failure) if could_follow => (failure, Evidence::Guess),
-                    _ => return Follows::Nothing,
-                }
-            }
-        };
-        let its_connection = series
-            .latest
-            .take_if(|latest| *latest == failure)
-            .and_then(|_| series.connection.upgrade());
-        for holder in its_connection.iter().chain([peer]) {
-            holder.failed.update(|held| held.filter(|held| *held != failure));
-        }
-        Follows::This(failure, evidence)
     }
 
     /// The first word of the User-Agent names the kind, with the version that Stainless puts second.
@@ -247,4 +223,15 @@ impl Conduct {
             })
         })
     }
+}
+
+/// A client may obey either header. A real server may send one that is unreadable or past.
+fn shortest_hint(reply: &Reply, now: Nanos) -> Option<Nanos> {
+    let hints = [HintHeader::RetryAfter, HintHeader::RetryAfterMs].map(|it| reply.hints.get(it));
+    let readable = hints.into_iter().flatten().filter(|hint| hint.form != HintForm::Unreadable);
+    let waits = readable.map(|hint| {
+        let since = if hint.form == HintForm::Date { now } else { Nanos::ZERO };
+        Nanos(hint.nanos.max(0).unsigned_abs()) - since
+    });
+    waits.min()
 }

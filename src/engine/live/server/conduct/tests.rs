@@ -1,76 +1,106 @@
+use httparse::Header;
+
+use super::profile::Judged;
 use super::*;
+use crate::policy::outcome::Outcome;
 use crate::policy::reply::Hint;
+use crate::units::KeyedRng;
 
-fn connection() -> Rc<Peer> {
-    Rc::new(Peer::new([127, 0, 0, 1].into(), Nanos::ZERO))
+/// One request, by its call's number and its place in that call.
+#[derive(Clone, Copy)]
+struct Attempt {
+    call: u64,
+    retry: u64,
 }
 
-/// Clients at one address each make one call of four tries to one URL, all refused for a second.
-/// `wait` gives a client's milliseconds before a retry, and `key` its key for an attempt.
-fn crowd(
-    clients: u64,
-    keep_alive: bool,
-    wait: impl Fn(u64) -> u64,
-    key: impl Fn(u64, u64) -> Option<u64>,
-) -> ClientProfile {
+#[derive(Default)]
+struct Sent {
+    body: u64,
+    key: Option<u64>,
+    count: Option<u64>,
+}
+
+/// Calls start 7 ms apart and make four attempts, all refused. `wait` is in milliseconds.
+fn judge(
+    calls: u64,
+    hint: Option<Nanos>,
+    wait: impl Fn(Attempt) -> u64,
+    sent: impl Fn(Attempt) -> Sent,
+) -> Judged {
     let mut refusal = Reply::new(Outcome::Status(429));
-    refusal.hints.insert(Hint::new(HintHeader::RetryAfter, HintForm::Whole, Nanos::SECOND));
-    let tries = |client| (0..4).map(move |attempt| (client, attempt));
-    let mut attempts: Vec<_> = (0..clients).flat_map(tries).collect();
-    let time =
-        |&(client, attempt): &(u64, u64)| Nanos::from_millis(client + attempt * wait(client));
+    hint.inspect(|it| {
+        refusal.hints.insert(Hint::new(HintHeader::RetryAfter, HintForm::Whole, *it))
+    });
+    let time = |&Attempt { call, retry }: &Attempt| {
+        Nanos::from_millis(
+            7 * call + (1..=retry).map(|retry| wait(Attempt { call, retry })).sum::<u64>(),
+        )
+    };
+    let tries = |call| (0..4).map(move |retry| Attempt { call, retry });
+    let (mut attempts, mut conduct) =
+        (Vec::from_iter((0..calls).flat_map(tries)), Conduct::default());
     attempts.sort_by_key(time);
-    let (mut conduct, head) = (Conduct::default(), Head::default());
-    let kept: Vec<_> = (0..clients).map(|_| connection()).collect();
-    for one @ (client, attempt) in attempts {
-        let peer = if keep_alive { Rc::clone(&kept[client as usize]) } else { connection() };
-        let open_request = conduct.arrived(&head, 0, key(client, attempt), &peer, time(&one));
-        conduct.answered(open_request, &refusal, time(&one));
+    for attempt in attempts {
+        let Sent { body, key, count } = sent(attempt);
+        let (body, count) = (body.to_string(), count.map(|count| count.to_string()));
+        let header =
+            count.as_ref().map(|it| Header { name: "X-Retry-Count", value: it.as_bytes() });
+        let head =
+            Head { headers: header.as_slice(), body: Some(body.as_bytes()), ..Head::default() };
+        let request = conduct.arrived(&head, 0, key, time(&attempt));
+        conduct.answered(request, &refusal, time(&attempt));
     }
-    conduct.kinds.remove(0)
+    conduct.kinds[0].judged()
 }
 
-fn jittered(client: u64) -> u64 {
-    1050 + client * 211 % 450
+const HINT: Option<Nanos> = Some(Nanos::SECOND);
+const BY_BODY: fn(Attempt) -> Sent = |it| Sent { body: it.call, ..Sent::default() };
+const BY_KEY: fn(Attempt) -> Sent = |it| Sent { key: Some(it.call), ..Sent::default() };
+const BY_COUNT: fn(Attempt) -> Sent = |it| Sent { count: Some(it.retry), ..Sent::default() };
+
+fn draw(seed: u64, attempt: Attempt, below: u64) -> u64 {
+    KeyedRng::new(seed).with(attempt.call).with(attempt.retry).below(below)
 }
 
 #[test]
-fn every_return_of_a_crowd_is_seen_by_its_connection_or_its_key() {
-    for clients in [2, 17, 600] {
-        for kind in [
-            crowd(clients, true, jittered, |_, _| None),
-            crowd(clients, false, jittered, |client, _| Some(client)),
-        ] {
-            let returns = kind.returns();
-            assert_eq!((returns.count, returns.early, returns.keys_changed), (3 * clients, 0, 0));
-            assert_eq!((kind.unclear(), returns.has_backoff()), (0, None));
-            assert!(clients == 2 || returns.has_jitter() == Some(true));
-        }
+fn every_retry_of_a_crowd_is_counted_and_only_a_hasty_one_is_accused() {
+    for (calls, sent) in
+        [2, 17, 600].into_iter().flat_map(|n| [BY_BODY, BY_KEY, BY_COUNT].map(|it| (n, it)))
+    {
+        let Judged { retries, unclear } = judge(calls, HINT, |it| 1000 + draw(1, it, 500), sent);
+        assert_eq!((retries.count, retries.early, unclear), (3 * calls, 0, 0));
+        assert_eq!((retries.keys_changed, retries.has_backoff()), (0, None));
+        assert!(judge(calls, HINT, |_| 500, sent).retries.early >= 6);
     }
 }
 
 #[test]
-fn a_crowds_faults_are_found() {
-    assert_eq!(crowd(100, true, |_| 1000, |_, _| None).returns().has_jitter(), Some(false));
-    let hasty = crowd(100, true, |_| 500, |client, attempt| Some(4 * client + attempt));
-    let returns = hasty.returns();
+fn requests_that_calls_may_share_are_never_judged() {
+    let same = judge(20, HINT, |_| 200, |_| Sent::default());
+    assert_eq!((same.retries.count, same.unclear), (0, 79));
+    let drawn = judge(100, HINT, |_| 200, |it| Sent { body: draw(1, it, 2000), ..Sent::default() });
+    assert!(drawn.retries.count == 0 && drawn.unclear > 0);
+}
+
+#[test]
+fn a_changed_key_and_fixed_waits_are_found() {
+    let sent = |it: Attempt| Sent { body: it.call, key: Some(4 * it.call + it.retry), count: None };
+    let fixed = judge(10, None, |_| 500, sent).retries;
     assert_eq!(
-        (returns.early, returns.keys_changed, returns.has_backoff()),
-        (300, 300, Some(false))
+        (fixed.keys_changed, fixed.has_backoff(), fixed.has_jitter()),
+        (30, Some(false), Some(false))
     );
 }
 
 #[test]
-fn a_failure_is_followed_onto_a_new_connection_only_if_it_is_the_only_one() {
-    assert_eq!(crowd(1, false, jittered, |_, _| None).returns().count, 3);
-    let (mut conduct, head) = (Conduct::default(), Head::default());
-    let mut fail = |peer: &Rc<Peer>| {
-        let open_request = conduct.arrived(&head, 0, None, peer, Nanos::SECOND);
-        conduct.answered(open_request, &Reply::new(Outcome::Status(503)), Nanos::SECOND);
-    };
-    // The second is taken for the first one's return, until the crowd shows that to be a guess.
-    fail(&connection());
-    [connection(), connection()].iter().for_each(&mut fail);
-    fail(&connection());
-    assert_eq!((conduct.kinds[0].returns().count, conduct.kinds[0].unclear()), (0, 2));
+fn chance_does_not_pass_for_a_fault() {
+    for (seed, calls) in (0..100).flat_map(|seed| [1, 3, 8, 16].map(|calls| (seed, calls))) {
+        // The rule of OpenAI's SDK, whose jitter is only a quarter.
+        let wait = |it: Attempt| (250 << it.retry) * (750 + draw(seed, it, 250)) / 1000;
+        let full_jitter = |it: Attempt| draw(seed, it, 500 << it.retry);
+        for judged in [judge(calls, None, wait, BY_KEY), judge(calls, None, full_jitter, BY_KEY)] {
+            assert_ne!(judged.retries.has_jitter(), Some(false), "{seed} {calls}");
+            assert_ne!(judged.retries.has_backoff(), Some(false), "{seed} {calls}");
+        }
+    }
 }

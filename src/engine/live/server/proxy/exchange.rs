@@ -3,19 +3,17 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::buf::Chain;
 use bytes::{Buf, Bytes};
 use hyper::body::Body;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, sleep};
 
 use super::outgoing::Outgoing;
 use super::received::Received;
-use crate::engine::live::http::{Connection, Failure, Framing};
+use crate::engine::live::http::{Connection, Failure, Framing, poll_reply};
 use crate::engine::live::server::message::chunk;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
@@ -33,6 +31,7 @@ pub struct Exchange<'a> {
     upload: Upload,
     /// What is left of the head, and of the latest piece of a streamed body.
     unwritten: Chain<&'a [u8], Bytes>,
+    written: usize,
     /// Whether either side has sent or taken anything since this was last cleared.
     progressed: bool,
 }
@@ -57,6 +56,7 @@ impl<'a> Exchange<'a> {
             framing: Framing::new(request.head_only).without_limit(),
             upload: if request.stream.is_some() { Upload::Streaming } else { Upload::Ending },
             unwritten: request.bytes.as_slice().chain(Bytes::new()),
+            written: 0,
             progressed: false,
         }
     }
@@ -98,24 +98,13 @@ impl<'a> Exchange<'a> {
 
     /// Ready once the answer is whole, or a whole piece of it is waiting.
     fn poll_answer(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
-        let mut space = [MaybeUninit::uninit(); 16 << 10];
         while !self.whole && self.received.body.len() < PIECE_BYTES {
-            let mut buffer = ReadBuf::uninit(&mut space);
-            let error = match ready!(Pin::new(self.stream()).poll_read(cx, &mut buffer)) {
-                Ok(()) if buffer.filled().is_empty() => ErrorKind::UnexpectedEof.into(),
-                Err(error) => error,
-                Ok(()) => {
-                    let fed = self.framing.feed(buffer.filled(), &mut self.received);
-                    self.whole = (self.received.fault.map_or(fed, Err))
-                        .map_err(|why| Failure::new(Outcome::ProtocolError, why))?;
-                    self.progressed = true;
-                    continue;
-                }
-            };
-            self.whole = error.kind() == ErrorKind::UnexpectedEof && self.framing.ends_at_close();
-            if !self.whole {
-                return Poll::Ready(Err(Failure::broken(&error, self.framing.has_begun())));
+            let Self { connection, framing, received, written, .. } = self;
+            let whole = ready!(poll_reply(connection.stream(), cx, framing, received, *written))?;
+            if let Some(why) = received.fault {
+                return Poll::Ready(Err(Failure::new(Outcome::ProtocolError, why)));
             }
+            (self.whole, self.progressed) = (whole, true);
         }
         Poll::Ready(Ok(()))
     }
@@ -136,14 +125,15 @@ impl<'a> Exchange<'a> {
 
     fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         while self.unwritten.has_remaining() {
-            let stream = Pin::new(stream_of(&mut self.connection));
-            match ready!(stream.poll_write(cx, self.unwritten.chunk()))? {
-                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
-                length => self.unwritten.advance(length),
+            let stream = Pin::new(self.connection.stream());
+            let length = ready!(stream.poll_write(cx, self.unwritten.chunk()))?;
+            if length == 0 {
+                return Poll::Ready(Err(ErrorKind::WriteZero.into()));
             }
-            self.progressed = true;
+            self.unwritten.advance(length);
+            (self.written, self.progressed) = (self.written + length, true);
         }
-        Pin::new(self.stream()).poll_flush(cx)
+        Pin::new(self.connection.stream()).poll_flush(cx)
     }
 
     /// Takes the next piece of the client's body.
@@ -165,21 +155,5 @@ impl<'a> Exchange<'a> {
             None => Bytes::new(),
         };
         Poll::Ready(Ok(()))
-    }
-
-    fn stream(&mut self) -> &mut dyn Duplex {
-        stream_of(&mut self.connection)
-    }
-}
-
-trait Duplex: AsyncRead + AsyncWrite + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
-
-fn stream_of(connection: &mut Connection) -> &mut dyn Duplex {
-    match connection {
-        Connection::Plain(stream) => stream,
-        Connection::Tls(stream) => stream,
-        Connection::Http2(_) => unreachable!("the upstream is spoken to in HTTP/1.1"),
     }
 }

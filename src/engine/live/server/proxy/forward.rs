@@ -21,6 +21,7 @@ use crate::policy::reply::Reply;
 use crate::units::Nanos;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
+const NO_DESCRIPTOR: &str = "no descriptor was left for the upstream. Raise `ulimit -n`.";
 
 /// Carries out the model's commands, with a task for each request that it sends.
 pub async fn obey<D: ClientIdentifier>(proxy: Rc<Proxy<D>>) {
@@ -67,14 +68,18 @@ struct Forward<D> {
 
 impl<D: ClientIdentifier> Forward<D> {
     async fn run(&self, request: Option<Rc<Outgoing>>, slowdown: f64) {
-        let Some(request) = request else {
-            self.end(Reply::new(Outcome::Reset), None);
-            return;
+        let Some(request) = request else { return self.not_sent(None) };
+        let Ok(_descriptor) = self.proxy.descriptors.try_acquire() else {
+            return self.not_sent(Some(Failure::new(Outcome::LocalError, NO_DESCRIPTOR)));
         };
         let clock = self.proxy.context.driver.borrow().clock;
         let started = (slowdown > 1.0).then(|| clock.now());
         let mut exchange = match self.begin(&request).await {
-            Ok(exchange) => exchange,
+            Ok(Some(exchange)) => exchange,
+            Ok(None) => return self.not_sent(None),
+            Err(failure) if failure.outcome == Outcome::LocalError => {
+                return self.not_sent(Some(failure));
+            }
             Err(failure) => {
                 self.end(Reply::new(failure.outcome), Some(Err(failure)));
                 return;
@@ -86,8 +91,8 @@ impl<D: ClientIdentifier> Forward<D> {
         let reply = exchange.received.reply(clock);
         let headers = std::mem::take(&mut exchange.received.headers);
         let body = take_body(&mut exchange);
-        let Received { has_location, is_event_stream, .. } = exchange.received;
-        let mut answer = Answer { headers, body, has_location, is_event_stream, rest: None };
+        let Received { needs_rewriting, is_event_stream, .. } = exchange.received;
+        let mut answer = Answer { headers, body, needs_rewriting, is_event_stream, rest: None };
         if exchange.whole {
             let now = self.end(reply, Some(Ok(answer)));
             return self.release(exchange, now);
@@ -98,14 +103,11 @@ impl<D: ClientIdentifier> Forward<D> {
         Box::pin(self.stream(exchange, &request, reply, sender)).await;
     }
 
-    /// Sends the request, and reads the answer's head and whatever has come with it.
-    async fn begin<'a>(&self, request: &'a Outgoing) -> Result<Exchange<'a>, Failure> {
+    /// Sends the request, and reads the answer's head and whatever has come with it. Absent if
+    /// its body is not for this try.
+    async fn begin<'a>(&self, request: &'a Outgoing) -> Result<Option<Exchange<'a>>, Failure> {
         // An error's body says what kind of error it is, and the model may want to try again.
         let enough = |received: &Received| received.status.is_some_and(|status| status < 400);
-        if !request.is_intact() {
-            let why = "the request's body was too long to keep for another try";
-            return Err(Failure::new(Outcome::Reset, why));
-        }
         let mut idle =
             self.proxy.idle.borrow_mut().take(request.idempotent && request.stream.is_none());
         loop {
@@ -114,12 +116,21 @@ impl<D: ClientIdentifier> Forward<D> {
                 Some(connection) => connection,
                 None => Box::pin(self.connect()).await?,
             };
+            if request.stream.is_some() {
+                // A try that nobody waits for would take the body from the one that replaces it.
+                let server = &mut self.proxy.context.driver.borrow_mut().server;
+                if !server.awaits_upstream(self.job) {
+                    return Ok(None);
+                }
+                server.upstream_took_body(self.job);
+            }
             let mut exchange = Exchange::new(connection, request);
             let Err(failure) = exchange.read(self.proxy.upstream.timeout, enough).await else {
-                return Ok(exchange);
+                return Ok(Some(exchange));
             };
             // The server may have closed it just as it was used again (RFC 9112 section 9.3.1).
-            let crossed = reused && failure.delivery == Delivery::Unanswered;
+            let crossed =
+                reused && matches!(failure.delivery, Delivery::Unanswered | Delivery::NotReceived);
             if !(crossed && request.idempotent && request.is_intact()) {
                 return Err(failure);
             }
@@ -130,22 +141,24 @@ impl<D: ClientIdentifier> Forward<D> {
     async fn connect(&self) -> Result<Connection, Failure> {
         let (target, limit) = (&self.proxy.upstream.target, self.proxy.upstream.timeout);
         let why = || format!("no connection was made in {limit} (--upstream-timeout)");
-        let open = async {
-            let mut opened = Connection::open(target, target.address, None, false).await;
-            // `localhost` has two addresses, and an app that starts late may take either.
-            for address in target.addresses().skip(1) {
-                if opened.as_ref().is_err_and(|it| it.outcome == Outcome::ConnectError) {
-                    opened = Connection::open(target, address, None, false).await.or(opened);
-                }
+        // `localhost` has two addresses, and an app that starts late may take either.
+        let open = Connection::open_any(target, target.addresses(), None, false);
+        timeout(limit.into(), open).await.map_err(|_| Failure::new(Outcome::Timeout, why()))?
+    }
+
+    /// Ends a try that never reached the upstream, for a `shortage` of this host's or because
+    /// nobody waits for it.
+    #[cold]
+    fn not_sent(&self, shortage: Option<Failure>) {
+        if let Some(Failure { why, .. }) = shortage {
+            let driver = &mut *self.proxy.context.driver.borrow_mut();
+            match driver.server.awaits_upstream(self.job) {
+                // Its client's outcome will count it.
+                true => _ = driver.wire.local_error.get_or_insert(why.into()),
+                false => self.proxy.health.borrow_mut().note_accept_error(why.into()),
             }
-            opened
-        };
-        let opened = timeout(limit.into(), open).await;
-        opened.map_err(|_| Failure::new(Outcome::Timeout, why()))?.inspect_err(|failure| {
-            if failure.outcome == Outcome::LocalError {
-                self.proxy.health.borrow_mut().note_accept_error(failure.to_string());
-            }
-        })
+        }
+        self.tell(None, |server, now| server.upstream_not_sent(now, self.job));
     }
 
     /// Passes the rest of a body on, no faster than the client takes it.

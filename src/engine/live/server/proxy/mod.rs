@@ -11,6 +11,7 @@ mod hop_by_hop;
 mod outgoing;
 mod received;
 mod relay;
+mod rewrite;
 mod state;
 mod upstream;
 
@@ -18,9 +19,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 
-pub use self::outgoing::{HELD_BODY, RequestBody};
 pub use self::relay::Relayed;
 pub use self::state::Proxy;
 pub use self::upstream::Upstream;
@@ -35,10 +36,12 @@ pub fn start<D: ClientIdentifier>(
     kinds: Arc<[HttpSpec]>,
     context: Rc<ServerContext<D>>,
     health: Rc<RefCell<ServerHealth>>,
+    descriptors: usize,
 ) -> Rc<Proxy<D>> {
     context.driver.borrow_mut().server.use_upstream();
     let (idle, requests) = Default::default();
-    let proxy = Rc::new(Proxy { context, upstream, kinds, health, idle, requests });
+    let descriptors = Semaphore::new(descriptors);
+    let proxy = Rc::new(Proxy { context, upstream, kinds, health, descriptors, idle, requests });
     spawn_local(forward::obey(Rc::clone(&proxy)));
     spawn_local(forward::sweep(Rc::clone(&proxy)));
     proxy

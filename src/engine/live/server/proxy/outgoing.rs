@@ -10,23 +10,15 @@ use tokio::task::spawn_local;
 
 use super::hop_by_hop::{is_hop_by_hop, lowered, named_in};
 use super::upstream::Upstream;
-use crate::engine::live::http::IDEMPOTENCY_KEY;
 use crate::engine::live::server::head::Head;
 use crate::engine::live::server::peer::Peer;
-
-/// A body that states a length up to this is read whole first, so that it can be sent again.
-pub const HELD_BODY: u64 = 64 << 10;
-
-pub enum RequestBody<'a> {
-    Whole(&'a [u8]),
-    Streamed(Incoming),
-}
 
 pub struct Outgoing {
     /// The head, and the body unless that is streamed.
     pub bytes: Vec<u8>,
     pub head_only: bool,
-    /// Whether sending it twice does no harm (RFC 9110 section 9.2.2).
+    /// By its method alone, since a proxy cannot know that the server honours an idempotency key
+    /// (RFC 9110 section 9.2.2).
     pub idempotent: bool,
     pub stream: Option<Box<BodyStream>>,
 }
@@ -43,11 +35,8 @@ pub struct BodyStream {
 }
 
 impl Outgoing {
-    pub fn new(head: &Head, body: RequestBody, peer: &Peer, upstream: &Upstream) -> Self {
-        let (held, source) = match body {
-            RequestBody::Whole(bytes) => (bytes, None),
-            RequestBody::Streamed(source) => (&[][..], Some(source)),
-        };
+    pub fn new(head: &Head, source: Option<Incoming>, peer: &Peer, upstream: &Upstream) -> Self {
+        let held = head.body.unwrap_or_default();
         let length = source.as_ref().map_or(Some(held.len() as u64), |it| it.size_hint().exact());
         let mut out = Vec::with_capacity(256 + held.len());
         let mut put = |parts: &[&[u8]]| parts.iter().for_each(|part| out.extend_from_slice(part));
@@ -62,9 +51,9 @@ impl Outgoing {
         put(&[b" HTTP/1.1\r\nhost: ", host, b"\r\n"]);
 
         let named = Vec::from_iter(head.values("connection").flat_map(named_in));
-        let (mut buffer, method) = (String::new(), Method::from_bytes(head.method.as_bytes()));
-        let (mut idempotent, mut on_request, mut framed) =
-            (method.is_ok_and(|it| it.is_idempotent()), false, false);
+        let idempotent =
+            Method::from_bytes(head.method.as_bytes()).is_ok_and(|it| it.is_idempotent());
+        let (mut buffer, mut on_request, mut framed) = (String::new(), false, false);
         let (mut has_host, mut has_scheme, mut forwarded_for) = (false, false, Vec::new());
         for header in head.headers {
             let (name, value) = (lowered(header.name, &mut buffer), header.value);
@@ -84,7 +73,6 @@ impl Outgoing {
                 }
                 "x-forwarded-host" => has_host = passes,
                 "x-forwarded-proto" => has_scheme = passes,
-                IDEMPOTENCY_KEY => idempotent |= passes,
                 _ => {}
             }
             if copies {
@@ -109,6 +97,12 @@ impl Outgoing {
             Box::new(BodyStream { source, chunked, begun, reader, on_request })
         });
         Self { bytes: out, head_only: head.method == "HEAD", idempotent, stream }
+    }
+
+    /// The `Host` that it is sent with.
+    pub fn host(&self) -> &str {
+        let line = self.bytes.split(|byte| *byte == b'\n').nth(1).unwrap_or_default();
+        str::from_utf8(&line["host: ".len()..]).unwrap_or_default().trim_end()
     }
 
     /// Whether all of it is still there to be sent.

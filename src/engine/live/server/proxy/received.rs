@@ -1,6 +1,7 @@
 //! The upstream's answer as it arrives. It may hold secrets, so it has no `Debug`.
 
 use super::hop_by_hop::{is_hop_by_hop, lowered, named_in};
+use super::rewrite;
 use crate::engine::live::clock::Clock;
 use crate::engine::live::http::ReplySink;
 use crate::engine::live::http::items;
@@ -15,7 +16,7 @@ pub struct Received {
     pub status: Option<u16>,
     /// Those that go on to the client.
     pub headers: Headers,
-    pub has_location: bool,
+    pub needs_rewriting: bool,
     /// What has come of the body and has not been taken yet.
     pub body: Vec<u8>,
     /// Server-sent events need have no end, so a client that stops reading them has not failed.
@@ -60,8 +61,7 @@ impl ReplySink for Received {
                 "content-length" if self.headers.has_length => continue,
                 "content-length" => value = items(value).next().unwrap_or_default(),
                 "content-type" => self.is_event_stream = value.starts_with(b"text/event-stream"),
-                "location" => self.has_location = true,
-                _ => {}
+                _ => self.needs_rewriting |= rewrite::may_change(name),
             }
             match value.contains(&b'\n') {
                 _ if is_hop_by_hop(name) => {}

@@ -3,8 +3,10 @@
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
+use hyper::body::Incoming;
+
 use super::body::Streamed;
-use super::outgoing::{Outgoing, RequestBody};
+use super::outgoing::Outgoing;
 use super::state::{Answer, Proxy};
 use crate::engine::live::http::Failure;
 use crate::engine::live::server::handler::Pending;
@@ -39,10 +41,10 @@ impl<D: ClientIdentifier> Proxy<D> {
     pub fn accept(
         &self,
         head: &Head,
-        body: RequestBody,
+        streamed: Option<Incoming>,
         peer: &Rc<Peer>,
     ) -> Option<Relayed<'_, D>> {
-        let request = Rc::new(Outgoing::new(head, body, peer, &self.upstream));
+        let request = Rc::new(Outgoing::new(head, streamed, peer, &self.upstream));
         let call = self.requests.borrow_mut().open(Rc::clone(&request));
         let mut kind = 0;
         // What an idempotency key means is for the real server to say.
@@ -54,14 +56,7 @@ impl<D: ClientIdentifier> Proxy<D> {
     }
 
     /// A real answer's headers, as the hops and limits in front of the upstream leave them.
-    fn relay_headers(&self, headers: &mut Headers, has_location: bool, reply: &Reply) {
-        let own_location = || {
-            let (_, location) = headers.iter().find(|header| header.0 == "location")?;
-            self.upstream.own_location(str::from_utf8(location).ok()?).map(Vec::from)
-        };
-        if let Some(own) = has_location.then(own_location).flatten() {
-            headers.set("location", &own);
-        }
+    fn relay_headers(&self, headers: &mut Headers, reply: &Reply) {
         let driver = self.context.driver.borrow();
         let is_wait = |name: &str| HintHeader::ALL.iter().any(|known| known.0 == name);
         for strip in strips(&driver.server) {
@@ -106,13 +101,22 @@ impl<D: ClientIdentifier> Relayed<'_, D> {
                 (answer, _) => {
                     self.request.discard_body();
                     context.answered(peer, record, &reply, now);
+                    if reply.outcome == Outcome::LocalError {
+                        let why =
+                            "herdsim ran short of something on its own host. The run is not valid.";
+                        let body = response::error_body("proxy_error", why);
+                        return Poll::Ready(Ok(Response::plain(503, body)));
+                    }
                     let response = self.pending.response(&reply)?;
                     let failure = answer.and_then(Result::err);
                     return Poll::Ready(Ok(self.with_cause(response, &reply, failure)));
                 }
             };
-        let Answer { mut headers, body, has_location, is_event_stream, rest } = answer;
-        self.proxy.relay_headers(&mut headers, has_location, &reply);
+        let Answer { mut headers, body, needs_rewriting, is_event_stream, rest } = answer;
+        if needs_rewriting {
+            headers = self.proxy.upstream.origin(self.request.host()).rewrite(&headers);
+        }
+        self.proxy.relay_headers(&mut headers, &reply);
         let kind = self.proxy.kinds.get(usize::from(self.kind));
         if let Some(listed) = kind.and_then(|kind| kind.success.as_ref()) {
             reply.outcome = Outcome::judged(status, listed.iter().any(|it| it.contains(&status)));

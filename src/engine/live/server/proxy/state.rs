@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::Semaphore;
 use tokio::sync::mpsc::Receiver;
 
 use super::outgoing::Outgoing;
@@ -25,6 +26,8 @@ pub struct Proxy<D> {
     pub upstream: Upstream,
     pub kinds: Arc<[HttpSpec]>,
     pub health: Rc<RefCell<ServerHealth>>,
+    /// One for each try at the upstream, so that some are left for the results' files.
+    pub descriptors: Semaphore,
     pub idle: RefCell<IdleConnections>,
     pub requests: RefCell<Requests>,
 }
@@ -33,7 +36,7 @@ pub struct Proxy<D> {
 pub struct Answer {
     pub headers: Headers,
     pub body: Vec<u8>,
-    pub has_location: bool,
+    pub needs_rewriting: bool,
     pub is_event_stream: bool,
     /// The rest of its body, unless that was all of it.
     pub rest: Option<Receiver<Piece>>,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use http::Uri;
 
+use super::rewrite::Origin;
 use crate::engine::live::http::{Connection, Target};
 use crate::scenario::template::has_dot_segment;
 use crate::units::Nanos;
@@ -37,19 +38,10 @@ impl Upstream {
         !self.prefix.is_empty() && has_dot_segment(path)
     }
 
-    /// The proxy's own path for a `Location` that leads to the upstream, so that a client that
-    /// follows it does not go round the proxy.
-    pub(super) fn own_location<'a>(&self, location: &'a str) -> Option<&'a str> {
-        let path = match location.split_once("://") {
-            Some((scheme, rest)) if self.target.shown.split(':').next() == Some(scheme) => {
-                rest.strip_prefix(&self.authority)?
-            }
-            _ => location,
-        };
-        let rest = path.strip_prefix(&self.prefix)?;
-        // Two slashes would begin a host's name.
-        let is_path = rest.starts_with('/') && !rest[1..].starts_with(['/', '\\']);
-        if rest.is_empty() && !location.is_empty() { Some("/") } else { is_path.then_some(rest) }
+    /// For a request that was sent with this `Host`.
+    pub(super) fn origin<'a>(&'a self, host: &'a str) -> Origin<'a> {
+        let scheme = self.target.shown.split(':').next().unwrap_or_default();
+        Origin { scheme, authorities: [&self.authority, host], prefix: &self.prefix }
     }
 }
 
