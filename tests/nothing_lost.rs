@@ -66,10 +66,12 @@ fn a_long_simulation_can_be_stopped_too() {
 #[test]
 fn after_sigkill_the_series_so_far_still_opens() {
     let bench = Bench::new(STEADY);
-    let running = bench.start("run", &[]);
+    let running = bench.start("run", &["--attempts"]);
     running.wait_for_bins(40);
+    process::wait_for(|| (bench.text("out/attempts.csv").lines().count() > 100).then_some(()));
     running.signal("KILL");
     running.wait();
+    assert!(bench.rows("attempts.csv").len() < 2000, "they were written only as a whole batch");
     let run = results::open(&bench.path("out")).unwrap();
     assert!(!run.info.complete);
     let bins: Vec<_> = run.variants.iter().flat_map(|variant| &variant.series.clients).collect();
@@ -198,6 +200,35 @@ fn an_endless_backlog_stops_the_run_before_memory_runs_out() {
     assert!(ended.code == Some(4) && ended.stderr.contains("backend.queue"), "{ended:?}");
     let row = &bench.rows("summary.csv")[0];
     assert!(number(row, "calls") > 0.0 && row["calls"] == row["unfinished"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_that_is_short_of_memory_says_so() {
+    let bench = Bench::new("duration = '20h'\nclients.app = { arrival = 'once' }\nbin = '1s'");
+    let data = std::fs::File::create(bench.path("big.csv")).unwrap();
+    data.set_len(250 << 20).unwrap();
+    herdsim(bench.folder.path())
+        .args(["sim", "scenario.toml", "--out=a", "--seeds=1"])
+        .assert()
+        .success();
+    let compare = format!("compare{}", " a".repeat(40));
+    for command in [
+        "sweep scenario.toml --vary seed=1..20:1 --seeds 1",
+        "advise scenario.toml --set clients.app.retry.max_attempts=3 --set backend.workers=1",
+        &compare,
+        "run http://127.0.0.1:1/{{a}} --data big.csv",
+    ] {
+        let line = format!("ulimit -v 300000; exec \"$0\" {command}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_herdsim")]).current_dir(bench.folder.path());
+        let output = shell.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        let is_refused = output.status.code() == Some(2) && said.contains("more memory than");
+        // A study may come to need less, but the other two cannot fit.
+        let may_fit = command.contains("scenario.toml") && output.status.success();
+        assert!(is_refused || may_fit, "{command}: {:?} {said}", output.status);
+    }
 }
 
 #[test]

@@ -255,7 +255,7 @@ proptest! {
     fn any_trace_is_refused_or_comes_out_in_order(rows in "([0-9]{1,4}[,;][ab\"]?\r?\n|\\PC{0,3}\n?){0,8}") {
         if let Ok(trace) = trace::parse(&format!("t_ms,key\n{rows}")) {
             prop_assert!(trace.calls.is_sorted_by_key(|call| call.0));
-            prop_assert!(trace.calls.iter().all(|call| (call.1 as usize) < trace.keys.len()));
+            prop_assert!(trace.calls.iter().all(|call| call.1 < trace.clients()));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The manual and the JSON Schema say what the code does.
 
 use herdsim::metrics::Metric;
-use herdsim::scenario::keys::{self, Key, Section, Shape};
+use herdsim::scenario::keys::{self, Key, RequestPart, Section, Shape};
 use herdsim::scenario::{bounds, library, schema};
 use herdsim::units::text::grouped;
 
@@ -15,7 +15,8 @@ fn value(shape: Shape) -> String {
         Shape::Choice(words) => return listed(words),
         Shape::Form(words @ [_, ..]) => return format!("{}, …", listed(words)),
         Shape::List(words @ [_, ..]) => return format!("list of {}", listed(words)),
-        Shape::Form(_) | Shape::Text => "text",
+        Shape::Secret(RequestPart::Headers) => "table",
+        Shape::Form(_) | Shape::Text | Shape::Secret(_) => "text",
         Shape::List(_) => "list",
         Shape::Flag => "flag",
         Shape::Count => "count",

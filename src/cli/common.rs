@@ -9,12 +9,13 @@ use super::signals;
 use crate::engine::host;
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Engine, Plan, Run, RunInfo};
+use crate::model::settings::Arrival;
 use crate::report::document::HTML;
 use crate::report::format::Format;
 use crate::report::{notes, page};
 use crate::results::{Folder, FolderError};
 use crate::scenario::lint::{Lint, no_effect};
-use crate::scenario::{Overrides, Scenario, Variant, bounds};
+use crate::scenario::{Overrides, Scenario, Variant, bounds, hidden};
 use crate::study::{Comparison, StudyInput, StudyRunner};
 use crate::units::text::grouped;
 
@@ -70,6 +71,14 @@ impl SeedsArg {
 
 pub fn seed_count() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..=i64::from(bounds::SEEDS))
+}
+
+/// A `PATH=VALUES` to vary, whose values go into the results.
+pub fn varied(text: &str) -> Result<String, &'static str> {
+    match hidden::is_assigned_in(text) {
+        true => Err("a simulation does not depend on a request's path, headers or body"),
+        false => Ok(text.into()),
+    }
 }
 
 /// A scenario with the command line applied.
@@ -148,11 +157,19 @@ impl ResolvedScenario {
     }
 }
 
-/// Settings that can have no effect.
+/// Settings that can have no effect, and rows that name no client.
 pub fn lint_notes(variants: &[Variant]) -> Vec<String> {
     let lints = variants.iter().map(|variant| {
         let describe = |lint: Lint| format!("{} {}", lint.keys.join("."), lint.problem);
-        (variant.name.as_str(), no_effect(variant).into_iter().map(describe).collect())
+        let keyless = variant.settings().groups.iter().filter_map(|group| match &group.arrival {
+            Arrival::Trace(trace) if trace.keyless > 0 => Some(format!(
+                "the trace of clients.{} has an empty key in {} of its rows, each of which is a client of its own",
+                group.name,
+                grouped(trace.keyless.into())
+            )),
+            _ => None,
+        });
+        (variant.name.as_str(), no_effect(variant).into_iter().map(describe).chain(keyless).collect())
     });
     notes::once_each(lints.collect())
 }

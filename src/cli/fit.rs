@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
     /// A setting that is not known, and the range that it must lie in; may be repeated
-    #[arg(long, value_name = "PATH=LOW..HIGH", required = true)]
+    #[arg(long, value_name = "PATH=LOW..HIGH", required = true, value_parser = common::varied)]
     vary: Vec<String>,
     /// How far off a model that fits may be, on top of chance
     #[arg(long, value_name = "SHARE", default_value = "10%", value_parser = tolerance)]

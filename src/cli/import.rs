@@ -101,7 +101,7 @@ fn traffic(args: &NginxArgs) -> Result<Traffic, String> {
     let trace = trace::parse(&text::read(Path::new(file), bounds::TRACE_BYTES)?)
         .map_err(|why| format!("{file}: {why}"))?;
     let last = trace.calls.last().map(|call| call.0).unwrap_or_default();
-    Ok(Traffic { clients: trace.keys.len() as u64, trace: Some((file.clone(), last)) })
+    Ok(Traffic { clients: trace.clients().into(), trace: Some((file.clone(), last)) })
 }
 
 fn describe_import(import: &Import) -> Vec<String> {

@@ -13,6 +13,7 @@ mod import_log;
 mod list;
 mod live;
 mod manual_events;
+mod memory;
 mod merge;
 mod new;
 mod one_line;
@@ -33,6 +34,8 @@ mod view;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+pub use self::memory::OrExit;
 
 /// Rehearse a thundering herd, and find out which fix to ship.
 #[derive(Debug, Parser)]

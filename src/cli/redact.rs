@@ -3,9 +3,12 @@
 //! An error often quotes the argument that caused it, and a URL or a header in the wrong place is
 //! such an argument. Every error passes through here, so no command has to remember this.
 
+use std::net::IpAddr;
 use std::path::Path;
 
-const HIDDEN: &str = "***";
+use crate::scenario::hidden::is_assigned_in;
+use crate::units::secret::{HIDDEN, without_path};
+
 const HEADER_OPTIONS: [&str; 3] = ["-H", "--header", "--client-header"];
 const AUTH_SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
@@ -23,7 +26,7 @@ pub(super) fn redacted(message: &str) -> String {
     let mut previous = "";
     for word in &words {
         let secrets = in_var(previous, word).into_iter().chain(in_url(word));
-        let secrets = secrets.chain(in_header(previous, word));
+        let secrets = secrets.chain(in_header(previous, word)).chain(in_setting(word));
         for (secret, shown) in secrets {
             message = message.replace(&secret, &shown);
         }
@@ -32,22 +35,36 @@ pub(super) fn redacted(message: &str) -> String {
     message
 }
 
-/// A URL's query and credentials, each with what to show in its place.
-fn in_url(word: &str) -> Vec<(String, String)> {
-    let (has_scheme, rest) = word.split_once("://").map_or((false, word), |parts| (true, parts.1));
-    let query = (rest.split_once('?').map(|parts| parts.1))
-        .filter(|query| !query.is_empty() && (has_scheme || query.contains('=')));
-    let credentials = (rest.rsplit_once('@').map(|parts| parts.0))
-        .filter(|user| !user.is_empty() && (has_scheme || user.contains(':')));
-    let query = query.map(|query| (format!("?{query}"), format!("?{HIDDEN}")));
-    let credentials = credentials.map(|user| (format!("{user}@"), format!("{HIDDEN}@")));
-    match (query, credentials) {
-        // A `?` in the password or an `@` in the query: where one ends cannot be told.
-        (Some(_), Some(_)) if rest.find('?') < rest.rfind('@') => {
-            vec![(rest.into(), HIDDEN.into())]
-        }
-        (query, credentials) => query.into_iter().chain(credentials).collect(),
-    }
+/// A URL's credentials, path and query, with what to show in their place.
+fn in_url(word: &str) -> Option<(String, String)> {
+    let rest = word.split_once("://").map_or(word, |parts| parts.1);
+    let (user, after) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (host, path) = after.split_at(after.find(['/', '?', '#']).unwrap_or(after.len()));
+    let is_url = rest.len() < word.len()
+        || user.contains(':')
+        || path.contains('?') && path.contains('=')
+        || has_host(word) && !Path::new(word).exists();
+    let shown = match user {
+        _ if !is_url => return None,
+        // A `/` in the password or an `@` in the path: where one ends cannot be told.
+        _ if user.contains(['/', '?']) => HIDDEN.into(),
+        "" => without_path(&format!("{host}{path}").replace('#', "?")),
+        _ => format!("{HIDDEN}@{}", without_path(&format!("{host}{path}").replace('#', "?"))),
+    };
+    (!rest.is_empty()).then(|| (rest.into(), shown))
+}
+
+/// Whether it starts with a host that no file is likely to be named like.
+pub(super) fn has_host(word: &str) -> bool {
+    let first = word.split(['/', '?']).next().unwrap_or_default();
+    let has_port = first.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
+    has_port || first == "localhost" || first.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}
+
+/// The value of a setting that gives a request its text.
+fn in_setting(word: &str) -> Option<(String, String)> {
+    let (path, _) = word.split_once(['=', ':']).filter(|_| is_assigned_in(word))?;
+    Some((word.into(), format!("{path}={HIDDEN}")))
 }
 
 /// The value of a `--var`, also where a space split it from its name.

@@ -11,9 +11,9 @@ use super::values::ValueArgs;
 use super::{live, signals};
 use crate::engine::live::{Control, Identity, Mode, Routes, SourceRange, Target, sizing};
 use crate::metrics::{Engine, Plan};
-use crate::scenario::Variant;
+use crate::scenario::{Scenario, Variant};
 use crate::session::{Session, SessionOptions, SetupFailure, clients_only};
-use crate::units::{Dist, Nanos};
+use crate::units::{Dist, Nanos, Secret};
 
 const PAUSE_AT_A_TARGET: Nanos = Nanos::from_secs(5);
 
@@ -44,7 +44,7 @@ pub struct Args {
     pause: Option<Nanos>,
     /// Send to this server, which must be yours to load, in place of the built-in one
     #[arg(long, value_name = "URL", help_heading = "Real server")]
-    target: Option<String>,
+    target: Option<Secret>,
     /// Name each client in this header, such as X-Api-Key
     #[arg(long, value_name = "NAME", help_heading = "Real server")]
     client_header: Option<HeaderName>,
@@ -53,7 +53,7 @@ pub struct Args {
     source: Option<SourceRange>,
     /// Run this shell command before each variant and seed, with HERDSIM_VARIANT and HERDSIM_SEED set
     #[arg(long, value_name = "CMD", help_heading = "Real server")]
-    before: Option<String>,
+    before: Option<Secret>,
     /// Replace each kept-alive connection at this age, such as 30s..60s, and follow the host's DNS
     #[arg(long, value_name = "TIME", help_heading = "Real server")]
     connection_lifetime: Option<Dist>,
@@ -93,8 +93,10 @@ impl Args {
         match given.iter().find(|given| given.0 && self.target.is_none()) {
             Some((_, what)) => Err(BadInput(format!("{what} --target")).into()),
             None => Ok((
-                self.scenario.resolve()?.with_clients(Plan::live_bins)?,
-                self.target.as_deref(),
+                self.scenario
+                    .apply_to(self.values.restore(Scenario::load(first)?)?)?
+                    .with_clients(Plan::live_bins)?,
+                self.target.as_ref().map(Secret::expose),
             )),
         }
     }
@@ -107,13 +109,14 @@ impl Args {
         notes: &mut Vec<String>,
     ) -> anyhow::Result<Mode> {
         let mut target = Box::new(self.request.resolve(&[url], None)?.remove(0));
-        if let Some(body) = self.values.as_body(&target, variants)? {
-            *target = self.request.resolve(&[url], Some(body))?.remove(0);
+        let body = self.values.as_body(&target, variants)?;
+        if body.is_some() {
+            *target = self.request.resolve(&[url], body)?.remove(0);
         }
         target.connection_lifetime = self.connection_lifetime;
         let (header, sources) = (self.client_header.clone(), self.source);
         let mut identity = Identity { header, sources, ..Identity::default() };
-        notes.extend(self.values.give(&mut identity, &target, variants)?);
+        notes.extend(self.values.give(&mut identity, &mut target, variants, body.is_some())?);
         // The command may be what starts the server.
         if self.before.is_none() {
             notify_if_slow(&connecting(&target), || target.check_all())?;

@@ -23,10 +23,10 @@ pub struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
     /// A setting and its values: A,B,C or LOW..HIGH or LOW..HIGH:STEP. Give two for a heat map
-    #[arg(long, value_name = "PATH=VALUES", group = "question")]
+    #[arg(long, value_name = "PATH=VALUES", group = "question", value_parser = common::varied)]
     vary: Vec<String>,
     /// Search for the value at which recovery or an expectation fails, near the present one or within PATH=LOW..HIGH
-    #[arg(long, value_name = "PATH", group = "question")]
+    #[arg(long, value_name = "PATH", group = "question", value_parser = common::varied)]
     find_limit: Option<String>,
     /// What must hold for --find-limit
     #[arg(long, value_enum, default_value_t, conflicts_with = "vary")]

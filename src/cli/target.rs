@@ -6,6 +6,7 @@ use super::exit::{BadInput, notify_if_slow};
 use crate::engine::live::{
     Body, CHECK_TIMEOUT, HostOverride, RequestOptions, Target, TargetOptions, TlsOptions,
 };
+use crate::units::Secret;
 
 /// The longest request body.
 const BODY_BYTES: u64 = 64 << 20;
@@ -23,7 +24,7 @@ pub struct TargetArgs {
     method: Option<String>,
     /// A header, as "Name: value"; may be repeated. Values never reach the screen or the results
     #[arg(short = 'H', long = "header", value_name = "HEADER")]
-    headers: Vec<String>,
+    headers: Vec<Secret>,
     /// The request's body, or @FILE for a file's bytes
     #[arg(
         short = 'd',
@@ -32,7 +33,7 @@ pub struct TargetArgs {
         value_name = "DATA",
         allow_hyphen_values = true
     )]
-    body: Option<String>,
+    body: Option<Secret>,
     /// Trust only the authorities, or the self-signed certificate, in this PEM file
     #[arg(long, value_name = "FILE")]
     cacert: Option<PathBuf>,
@@ -72,7 +73,7 @@ impl TargetArgs {
             request: RequestOptions {
                 method: self.method.clone(),
                 headers: self.headers.clone(),
-                body: self.body.as_deref().or(data).map(body).transpose()?,
+                body: self.body.as_ref().map(Secret::expose).or(data).map(body).transpose()?,
             },
             tls: TlsOptions {
                 cacert: self.cacert.clone(),

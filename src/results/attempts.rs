@@ -23,7 +23,8 @@ pub(super) struct Batch {
 
 /// One trial's writer.
 pub(super) struct AttemptWriter {
-    pub batch: Batch,
+    /// Shared with the folder, which writes it out at each save.
+    pub batch: Arc<Mutex<Batch>>,
     pub variant: String,
     pub settings: Arc<Settings>,
 }
@@ -31,7 +32,8 @@ pub(super) struct AttemptWriter {
 impl AttemptWriter {
     pub(super) fn write(&mut self, row: &AttemptRow) {
         let group = &self.settings.groups[usize::from(row.group)];
-        let rows = self.batch.rows.text(&self.variant).count(self.batch.order.1).text(&group.name);
+        let batch = &mut *lock(&self.batch);
+        let rows = batch.rows.text(&self.variant).count(batch.order.1).text(&group.name);
         rows.count(u64::from(row.client) + 1);
         rows.count(u64::from(row.call) + 1).count(row.attempt.into()).seconds(row.sent);
         match row.end {
@@ -39,7 +41,7 @@ impl AttemptWriter {
             Some((done, outcome)) => rows.seconds(done).figure(outcome),
             None => rows.text("").text("unfinished"),
         };
-        self.batch.end_row();
+        batch.end_row();
     }
 }
 
@@ -61,7 +63,7 @@ impl Batch {
         }
     }
 
-    fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         let bytes = std::mem::take(&mut self.rows).into_bytes();
         lock(&self.file).append(self.order, &bytes);
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::Serialize;
 
@@ -43,6 +43,8 @@ pub struct Folder {
     /// Only where there are several groups or kinds.
     group_timeseries: Option<Mutex<OrderedFile>>,
     attempts: Option<Arc<Mutex<OrderedFile>>>,
+    /// The attempts that running trials have not written yet.
+    batches: Mutex<Vec<Weak<Mutex<Batch>>>>,
     reserve: Mutex<Option<File>>,
     failure: Mutex<Option<FolderError>>,
 }
@@ -113,6 +115,7 @@ impl Folder {
             attempts: with_attempts
                 .then(|| ordered(ATTEMPTS, Rows::with_header(attempts::COLUMNS)).map(Arc::new))
                 .transpose()?,
+            batches: Mutex::default(),
             reserve: Mutex::default(),
             failure: Mutex::default(),
             path,
@@ -128,12 +131,12 @@ impl Folder {
 
     /// Where one trial's attempts go, if they are wanted. `number` is the variant's place.
     pub fn attempt_log(&self, number: usize, variant: &Variant, seed: u64) -> Option<AttemptLog> {
+        let file = Arc::clone(self.attempts.as_ref()?);
+        let batch = Batch { file, order: (number, seed), rows: Rows::default() };
+        let batch = Arc::new(Mutex::new(batch));
+        lock(&self.batches).push(Arc::downgrade(&batch));
         let mut writer = AttemptWriter {
-            batch: Batch {
-                file: Arc::clone(self.attempts.as_ref()?),
-                order: (number, seed),
-                rows: Rows::default(),
-            },
+            batch,
             variant: variant.name.clone(),
             settings: Arc::clone(variant.timeline.initial()),
         };
@@ -172,6 +175,7 @@ impl Folder {
 
     /// Writes the totals as they stand, so that a crash loses little.
     pub fn save(&self, run: &Run) -> Result<(), FolderError> {
+        lock(&self.batches).retain(|batch| batch.upgrade().map(|it| lock(&it).flush()).is_some());
         self.each_appended(|file| file.check())?;
         self.write_totals(run)?;
         self.write_run_file(run)

@@ -19,6 +19,7 @@ use crate::model::clients::ClientTally;
 use crate::model::server::{ServerState, ServerTally, ServiceTally, Work, WorkerTime};
 use crate::scenario::bounds;
 use crate::units::Nanos;
+use crate::units::secret::without_path;
 use crate::units::text::printable;
 
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +113,12 @@ pub(super) fn run_json(path: &Path) -> Result<Value, Problem> {
         Some(1) => format_1::migrate(&mut json),
         Some(_) => {}
         None => return Err(Problem::Malformed("not a herdsim run")),
+    }
+    // Runs used to be saved with the URL's path.
+    for key in ["target", "upstream"] {
+        if let Some(Value::String(url)) = json.get_mut(key) {
+            *url = without_path(url);
+        }
     }
     Ok(sanitize(json))
 }

@@ -46,7 +46,7 @@ fn spelling(text: &str, shape: Shape) -> Option<Value> {
     };
     let number = || text.trim().parse::<u64>().ok().map(|number| Value::Bare(number.to_string()));
     match shape {
-        Shape::Text => None,
+        Shape::Text | Shape::Secret(_) => None,
         Shape::Choice(words) | Shape::Form(words) => among(words),
         Shape::Flag => {
             flag(text).ok().map(|flag| Value::Bare(flag.to_string())).or_else(|| among(&[]))

@@ -1,6 +1,7 @@
 //! `--data`: a CSV of values for templates, as people and spreadsheets save it.
 
 use super::template::value_name;
+use crate::units::Secret;
 
 /// Lines that may stand above the header.
 const TITLE_LINES: usize = 200;
@@ -8,13 +9,13 @@ const TITLE_LINES: usize = 200;
 /// It quotes nothing from the file, in which any field may be a password.
 #[derive(Debug, thiserror::Error)]
 pub enum DataError {
-    #[error("no header names a column that the requests use. They use: {0}")]
+    #[error("no column has a name that the requests use: {0}. If it has no header, give --columns")]
     NoHeader(String),
     #[error("the header has two columns `{0}`")]
     Twice(String),
-    #[error("there is a header but no rows")]
+    #[error("there are no rows")]
     NoRows,
-    #[error("line {0}: more fields than the header has; is there an unquoted comma?")]
+    #[error("line {0}: more fields than there are columns; is there an unquoted comma?")]
     ExtraFields(u64),
     #[error("line {0}: `{1}` is empty")]
     Empty(u64, String),
@@ -24,39 +25,42 @@ pub enum DataError {
     Csv(#[from] csv::Error),
 }
 
-/// The columns that requests use. It has no `Debug`, since its values may be secrets.
+/// The columns that requests use.
+#[derive(Debug)]
 pub struct Data {
     pub columns: Vec<String>,
     /// The file's line for each row.
     pub lines: Vec<u64>,
     /// Row after row, in one piece, so that a request's values come from memory together.
-    text: String,
+    text: Secret,
     /// Where each value starts in it, and where the last ends.
     starts: Vec<usize>,
 }
 
 impl Data {
-    /// Keeps the columns that have one of the `wanted` names.
-    pub fn parse(text: &str, wanted: &[String]) -> Result<Self, DataError> {
-        let column = |field: &str| {
-            value_name(field.trim().trim_matches('"')).filter(|name| wanted.contains(name))
+    /// Keeps the columns that have one of the `wanted` names. A file with no header has its
+    /// columns' names `given`.
+    pub fn parse(text: &str, wanted: &[String], given: &[String]) -> Result<Self, DataError> {
+        let name = |field: &str| value_name(field.trim().trim_matches('"'));
+        let column = |field: &str| name(field).filter(|name| wanted.contains(name));
+        let found = match given {
+            [] => find_header(text, |field| column(field).is_some()),
+            _ => given.iter().any(|it| column(it).is_some()).then(|| find_rows(text, given.len())),
         };
-        let (start, delimiter) = find_header(text, |field| column(field).is_some())
-            .ok_or_else(|| DataError::NoHeader(wanted.join(", ")))?;
+        let (start, delimiter) = found.ok_or_else(|| DataError::NoHeader(wanted.join(", ")))?;
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .flexible(true)
+            .has_headers(given.is_empty())
             .from_reader(&text.as_bytes()[start..]);
-        let header = reader.headers()?.clone();
+        let header = if given.is_empty() { reader.headers()?.clone() } else { given.into() };
         let (places, columns): (Vec<usize>, Vec<String>) =
             header.iter().enumerate().filter_map(|(at, field)| Some((at, column(field)?))).unzip();
         if let Some(at) = (0..columns.len()).find(|at| columns[..*at].contains(&columns[*at])) {
             return Err(DataError::Twice(columns[at].clone()));
         }
-        let (mut data, mut row) = (
-            Self { columns, lines: Vec::new(), text: String::new(), starts: vec![0] },
-            csv::StringRecord::new(),
-        );
+        let (mut lines, mut values, mut starts) = (Vec::new(), String::new(), vec![0]);
+        let mut row = csv::StringRecord::new();
         let (mut line, mut counted) = (1, 0);
         while reader.read_record(&mut row)? {
             // The reader's own position is before any empty lines, and before the LF of a CRLF.
@@ -65,7 +69,9 @@ impl Data {
             line += text[std::mem::replace(&mut counted, at)..at].matches('\n').count() as u64;
             let comment = text[at..].starts_with("# ");
             let fields = || row.iter().map(str::trim);
-            if comment || fields().all(str::is_empty) || fields().eq(header.iter().map(str::trim)) {
+            let is_header = fields().eq(header.iter().map(str::trim))
+                || lines.is_empty() && fields().map(name).eq(header.iter().map(name));
+            if comment || fields().all(str::is_empty) || is_header {
                 continue;
             }
             if fields().skip(header.len()).any(|extra| !extra.is_empty()) {
@@ -75,7 +81,7 @@ impl Data {
             if written.trim_end().contains('\n') && written.matches('"').count() % 2 == 1 {
                 return Err(DataError::OpenQuote(line));
             }
-            for (place, name) in places.iter().zip(&data.columns) {
+            for (place, name) in places.iter().zip(&columns) {
                 // Quotes say that the spaces belong to the value, as they may to a password.
                 let is_quoted =
                     |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
@@ -84,18 +90,21 @@ impl Data {
                     bare => bare,
                 });
                 let cell = cell.filter(|cell| !cell.is_empty());
-                data.text += cell.ok_or_else(|| DataError::Empty(line, name.clone()))?;
-                data.starts.push(data.text.len());
+                values += cell.ok_or_else(|| DataError::Empty(line, name.clone()))?;
+                starts.push(values.len());
             }
-            data.lines.push(line);
+            lines.push(line);
         }
-        if data.lines.is_empty() { Err(DataError::NoRows) } else { Ok(data) }
+        if lines.is_empty() {
+            return Err(DataError::NoRows);
+        }
+        Ok(Self { columns, lines, text: values.into(), starts })
     }
 
-    /// A client's value. Rows are dealt in turn, by the client's number among all clients.
-    pub fn of_client(&self, client: u32, column: usize) -> &str {
-        let cell = client as usize % self.lines.len() * self.columns.len() + column;
-        &self.text[self.starts[cell]..self.starts[cell + 1]]
+    /// After the last row, they start again.
+    pub fn value(&self, row: u32, column: usize) -> &str {
+        let cell = row as usize % self.lines.len() * self.columns.len() + column;
+        &self.text.expose()[self.starts[cell]..self.starts[cell + 1]]
     }
 }
 
@@ -114,12 +123,24 @@ fn find_header(text: &str, is_wanted: impl Fn(&str) -> bool) -> Option<(usize, u
     best
 }
 
+/// The same for the first row of a file that has so many columns and no header.
+fn find_rows(text: &str, columns: usize) -> (usize, u8) {
+    let start = text.find('\n').filter(|_| text.starts_with("sep=")).unwrap_or(0);
+    let fits = |delimiter: &u8| {
+        let mut reader = csv::ReaderBuilder::new();
+        let reader = reader.delimiter(*delimiter).has_headers(false).flexible(true);
+        let rows = reader.from_reader(&text.as_bytes()[start..]).into_records().flatten();
+        rows.take(TITLE_LINES).any(|row| row.len() == columns)
+    };
+    (start, b",;\t|".iter().copied().find(fits).filter(|_| columns > 1).unwrap_or(b','))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Data, DataError> {
-        Data::parse(text, &["user_name".into(), "pin".into(), "token".into()])
+        Data::parse(text, &["user_name".into(), "pin".into(), "token".into()], &[])
     }
 
     #[test]
@@ -130,7 +151,7 @@ mod tests {
             "Users, March\n\n\"user-name\"\t\"pin\"\n# the first\n ann \t0,7\nbob\t12\n\n",
         ] {
             let data = parse(text).unwrap();
-            let dealt = [0, 1, 2].map(|client| [0, 1].map(|column| data.of_client(client, column)));
+            let dealt = [0, 1, 2].map(|client| [0, 1].map(|column| data.value(client, column)));
             assert_eq!(dealt, [["ann", "0,7"], ["bob", "12"], ["ann", "0,7"]], "{text:?}");
         }
     }
@@ -138,7 +159,7 @@ mod tests {
     #[test]
     fn spaces_within_quotes_belong_to_the_value() {
         let data = parse("user_name, pin\n ann ,\" 0\"\"7 \"\n").unwrap();
-        assert_eq!([0, 1].map(|column| data.of_client(0, column)), ["ann", " 0\"7 "]);
+        assert_eq!([0, 1].map(|column| data.value(0, column)), ["ann", " 0\"7 "]);
     }
 
     #[test]

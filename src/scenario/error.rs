@@ -12,6 +12,7 @@ use crate::units::text::printable;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Source {
     pub name: String,
+    /// With all that may be secret masked.
     pub text: String,
 }
 

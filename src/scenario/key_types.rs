@@ -158,7 +158,7 @@ impl<T: KeyType> KeyType for List<T> {
     fn read(entry: &Entry) -> Result<Self::Value> {
         let items = match &entry.node.value {
             Value::List(items) => items.clone(),
-            Value::Table(_) => vec![entry.node.clone()],
+            Value::Table(_) | Value::Secret { .. } => vec![entry.node.clone()],
             Value::Text(text) | Value::Bare(text) => {
                 let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
                 items

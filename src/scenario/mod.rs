@@ -11,6 +11,7 @@ pub mod export;
 mod facts;
 mod field;
 mod footprint;
+pub mod hidden;
 mod key_types;
 pub mod keys;
 pub mod library;
@@ -18,6 +19,7 @@ pub mod lint;
 mod merge;
 mod observed_rate;
 mod patch;
+mod quotable;
 mod ramp;
 mod reader;
 pub mod refusers;
@@ -44,6 +46,7 @@ use self::keys::file::{FileKeys, VariantKeys};
 use self::reader::Reader;
 use self::tree::Node;
 use self::validate::validate;
+use crate::units::Secret;
 use crate::units::text::printable;
 
 /// The variant of a scenario that names none.
@@ -105,6 +108,13 @@ pub fn comparable(scenario: &serde_json::Value) -> serde_json::Value {
     canonical::by_meaning(scenario, keys::Shape::Table(VariantKeys::SECTION))
 }
 
+/// The keys of a dotted path.
+pub fn keys_of(path: &str) -> Result<Vec<String>> {
+    let tree = Node::parse_assignment(&format!("{path}=0"), VariantKeys::SECTION)?;
+    let keys = std::iter::successors(tree.entries().first(), |key| key.node.entries().first());
+    Ok(keys.map(|entry| entry.key.clone()).collect())
+}
+
 impl Scenario {
     /// Opens a file or, if there is none at that path, the built-in scenario of that name.
     pub fn load(path: &str) -> Result<Self> {
@@ -132,8 +142,9 @@ impl Scenario {
 
     /// `path` names the text in messages, and `folder` is where its trace files are.
     pub fn parse(path: &str, text: &str, folder: PathBuf) -> Result<Self> {
-        let mut tree = Node::parse(path, text)?;
+        let mut tree = Node::parse(path, text, FileKeys::SECTION)?;
         validate(&mut tree, FileKeys::SECTION, false)?;
+        hidden::hide(&mut tree, keys::Shape::Table(FileKeys::SECTION), "");
         let root = FileKeys::root(&tree);
         let name = printable(&Path::new(path).file_stem().unwrap_or_default().to_string_lossy());
         let title = printable(root.base.title.raw().map_or(Ok(&*name), |title| title.node.text())?);
@@ -150,6 +161,12 @@ impl Scenario {
             written.iter().flat_map(Node::entries).map(|entry| entry.key.clone()).collect();
         let reader = Reader::new(folder);
         Ok(Self { name, title, built_in: false, tree, variants, written_variants, reader })
+    }
+
+    /// Gives a scenario that herdsim wrote the text that `{{name}}` stands for.
+    pub fn restore(&mut self, name: &str, text: &Secret) {
+        let patches = self.variants.iter_mut().map(|variant| &mut variant.1.0);
+        patches.chain([&mut self.tree]).for_each(|tree| hidden::restore(tree, name, text));
     }
 
     /// Whether the file has this key under `[variants]`. It does not have an implied `base`.

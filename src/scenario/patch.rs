@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::error::Result;
 use super::field::Keys;
+use super::hidden;
 use super::keys::file::VariantKeys;
 use super::merge::{apply, changed_entries, join};
 use super::section::Shape;
@@ -60,7 +61,7 @@ impl fmt::Display for Setting {
 impl Patch {
     /// `source` names the text in messages.
     pub fn parse(source: &str, text: &str) -> Result<Self> {
-        Self::validated(Node::parse(source, text)?)
+        Self::validated(Node::parse(source, text, VariantKeys::SECTION)?)
     }
 
     pub fn of(source: &str, settings: &[Setting]) -> Result<Self> {
@@ -70,11 +71,14 @@ impl Patch {
 
     /// Adds a `PATH=VALUE` assignment. Its order among others matters only if they set the same key.
     pub(super) fn assign(&mut self, assignment: &str) -> Result<()> {
-        Self::validated(Node::parse_assignment(assignment)?).map(|one| join(&mut self.0, &one.0))
+        Self::validated(Node::parse_assignment(assignment, VariantKeys::SECTION)?)
+            .map(|one| join(&mut self.0, &one.0))
     }
 
     fn validated(mut node: Node) -> Result<Self> {
-        validate(&mut node, VariantKeys::SECTION, true).map(|()| Self(node))
+        validate(&mut node, VariantKeys::SECTION, true)?;
+        hidden::hide(&mut node, Shape::Table(VariantKeys::SECTION), "set");
+        Ok(Self(node))
     }
 
     pub(super) fn apply(&self, scenario: &mut Node) -> Result<()> {

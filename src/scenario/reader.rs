@@ -84,7 +84,8 @@ impl Reader {
             names.dedup();
             named.place.error(format!("there is no preset `{name}`")).suggest(name, names)
         })?;
-        let mut tree = Node::parse(&format!("preset {}", preset.name), preset.text)?;
+        let mut tree =
+            Node::parse(&format!("preset {}", preset.name), preset.text, ClientKeys::SECTION)?;
         validate(&mut tree, ClientKeys::SECTION, false)?;
         self.presets.borrow_mut().insert(name.into(), tree.clone());
         Ok(tree)

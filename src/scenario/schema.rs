@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::field::Keys;
 use super::keys::file::FileKeys;
-use super::keys::{self, Key, Section, Shape};
+use super::keys::{self, Key, RequestPart, Section, Shape};
 use super::tree::REPLACE;
 
 pub fn json() -> Value {
@@ -50,7 +50,9 @@ fn values(shape: Shape) -> Value {
     let scalar = json!({ "type": ["string", "number"] });
     let example = |text: &str| json!({ "type": ["string", "number"], "examples": [text] });
     match shape {
-        Shape::Text => json!({ "type": "string" }),
+        Shape::Text | Shape::Secret(RequestPart::Path | RequestPart::Body) => {
+            json!({ "type": "string" })
+        }
         Shape::Flag => or_none(json!({ "type": "boolean" })),
         Shape::Count | Shape::Status | Shape::Number => scalar,
         Shape::Size => example("unlimited"),
@@ -65,7 +67,9 @@ fn values(shape: Shape) -> Value {
             let item = if words.is_empty() { scalar.clone() } else { json!({ "enum": words }) };
             json!({ "anyOf": [{ "type": "array", "items": item }, scalar] })
         }
-        Shape::Map | Shape::Shares | Shape::OutcomeMap => or_none(json!({ "type": "object" })),
+        Shape::Map | Shape::Shares | Shape::OutcomeMap | Shape::Secret(RequestPart::Headers) => {
+            or_none(json!({ "type": "object" }))
+        }
         Shape::Table(section) => or_none(reference(section)),
         Shape::Named(section) => or_none(json!({
             "type": "object",

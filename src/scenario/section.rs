@@ -30,9 +30,19 @@ pub enum Shape {
     Shares,
     /// A table whose keys are outcomes, such as `429` and `5xx`.
     OutcomeMap,
+    /// Text that may hold a credential.
+    Secret(RequestPart),
     Table(&'static Section),
     /// Tables of one kind, each under a name of the user's.
     Named(&'static Section),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RequestPart {
+    Path,
+    /// A table whose keys are the user's.
+    Headers,
+    Body,
 }
 
 #[derive(Debug)]

@@ -35,6 +35,12 @@ pub fn parts(text: &str) -> Result<Vec<Part<'_>>, Unclosed> {
     Ok(parts)
 }
 
+/// The names in a text that may also have other braces.
+pub fn names_in(text: &str) -> impl Iterator<Item = String> {
+    let name = |rest: &str| value_name(rest.trim_start_matches('{').split_once("}}")?.0);
+    text.split("{{").skip(1).filter_map(name)
+}
+
 /// Whether a server may read this path as a step up or aside. nginx decodes a path before it
 /// resolves `..`, and some servers take `\` for `/`, or drop what follows a `;`.
 pub fn has_dot_segment(path: &str) -> bool {

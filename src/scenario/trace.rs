@@ -51,8 +51,6 @@ pub enum TraceError {
     Time(u64),
     #[error("line {0}: `{KIND}` is none of the scenario's kinds of request")]
     Kind(u64),
-    #[error("line {0}: the trace does not fit in this host's memory")]
-    Memory(u64),
     #[error(transparent)]
     Csv(#[from] csv::Error),
 }
@@ -111,16 +109,13 @@ pub fn play(text: &str, playback: &Playback) -> Result<Trace, TraceError> {
             true => TraceError::Comma(line),
             false => TraceError::Time(line),
         })?;
-        if calls.try_reserve(1).is_err() || keys.try_reserve(1).is_err() {
-            return Err(TraceError::Memory(line));
-        }
         let mut request = 0;
         if kind_column.or(path_column).is_some() {
             let kind = |at| playback.kinds.iter().position(|kind| kind == field(at));
             let kind = kind_column.map(|at| kind(at).ok_or(TraceError::Kind(line))).transpose()?;
             let path = path_column.map(field).filter(|path| !path.is_empty());
             let method = method_column.map(field).filter(|it| !it.is_empty()).unwrap_or("GET");
-            let line = path.map(|path| (method.to_uppercase(), path.to_string()));
+            let line = path.map(|path| (method.to_uppercase(), path.into()));
             if let (Some((method, _)), Some(methods)) = (&line, &playback.methods)
                 && !methods.contains(method)
             {
@@ -143,19 +138,28 @@ pub fn play(text: &str, playback: &Playback) -> Result<Trace, TraceError> {
 }
 
 /// Sorts by time, and numbers clients as they first call, so that the rows' order does not matter.
+/// Those with no key come last.
 fn in_order(mut calls: Vec<Row>, mut old_keys: Vec<String>, requests: Vec<TraceRequest>) -> Trace {
     calls.sort_by_key(|call| call.0);
     let (mut keys, mut renumbered) = (Vec::new(), vec![None; old_keys.len()]);
+    let empty = old_keys.iter().position(String::is_empty);
+    let mut keyless = 0;
     for (_, client, _) in &mut calls {
         let old = *client as usize;
-        *client = *renumbered[old].get_or_insert_with(|| {
-            keys.push(std::mem::take(&mut old_keys[old]));
-            keys.len() as u32 - 1
-        });
+        *client = match empty == Some(old) {
+            true => {
+                keyless += 1;
+                old_keys.len() as u32 + keyless - 2
+            }
+            false => *renumbered[old].get_or_insert_with(|| {
+                keys.push(std::mem::take(&mut old_keys[old]).into());
+                keys.len() as u32 - 1
+            }),
+        };
     }
     let request_of = calls.iter().filter(|_| !requests.is_empty()).map(|call| call.2).collect();
     let calls = calls.into_iter().map(|(at, client, _)| (at, client)).collect();
-    Trace { calls, keys, requests, request_of, left_out: 0 }
+    Trace { calls, keys, keyless, requests, request_of, left_out: 0 }
 }
 
 #[cfg(test)]
@@ -181,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_no_break_space_makes_no_new_client() {
-        assert_eq!(parse("t_ms,key\n0,a\u{a0}b\n1,a b").unwrap().keys, ["a b"]);
+        assert_eq!(parse("t_ms,key\n0,a\u{a0}b\n1,a b").unwrap().keys, ["a b".into()]);
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! Settings as a tree that remembers where each one was written.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Place, Result, ScenarioError, Source};
-use crate::units::ValueError;
+use super::quotable;
+use super::section::{Section, Shape};
+use crate::units::{Secret, ValueError};
 
 /// The key by which a patch's table says that it takes the place of the old one.
 pub(super) const REPLACE: &str = "replace";
@@ -16,6 +19,11 @@ pub(super) enum Value {
     Text(String),
     /// A number or a boolean, as text: readers parse both alike, so `"429"` is 429.
     Bare(String),
+    /// A request's text, and what stands for it wherever it is saved or written.
+    Secret {
+        text: Secret,
+        shown: String,
+    },
     List(Vec<Node>),
     /// Shared until it is changed, since every phase of a run starts from a copy.
     Table(Arc<Vec<Entry>>),
@@ -61,26 +69,37 @@ impl Node {
         Self { value, place, replaces: false }
     }
 
-    pub(super) fn parse(name: &str, text: &str) -> Result<Self> {
-        let source = Arc::new(Source { name: name.into(), text: text.into() });
-        let table = DeTable::parse(text).map_err(|error| syntax_error(&source, &error))?;
-        Ok(Self::convert(&source, &Spanned::new(0..0, DeValue::Table(table.into_inner()))))
+    /// `section` says which of its values an error may quote.
+    pub(super) fn parse(name: &str, text: &str, section: &'static Section) -> Result<Self> {
+        let source = |text| Arc::new(Source { name: name.into(), text });
+        let (table, errors) = DeTable::parse_recoverable(text);
+        let (table, shape) = (table.into_inner(), Shape::Table(section));
+        if let Some(error) = errors.first() {
+            let span = error.span().unwrap_or(0..0);
+            let line = line_at(text, span.start);
+            let source = source(quotable::of_invalid(text, &table, shape, line.clone()));
+            let (written, shown) = (&text[line.clone()], source.text[line].to_string());
+            let error =
+                Place { source, span }.error(format!("not valid TOML: {}", error.message()));
+            return Err(syntax_help(written, &shown).into_iter().fold(error, ScenarioError::help));
+        }
+        let source = source(quotable::of_valid(text, &table, shape));
+        Ok(Self::convert(&source, &Spanned::new(0..0, DeValue::Table(table))))
     }
 
     /// Parses `PATH=VALUE`. A value that is not TOML is text, so shells need no inner quotes.
-    pub fn parse_assignment(assignment: &str) -> Result<Self> {
-        let Some((path, value)) = assignment.split_once('=') else {
-            return Err(ScenarioError::new(format!("`--set {assignment}` has no value"))
+    pub(super) fn parse_assignment(assignment: &str, section: &'static Section) -> Result<Self> {
+        let is_path = |path: &str| toml_edit::Key::parse(path).is_ok();
+        let Some((path, value)) = assignment.split_once('=').filter(|it| is_path(it.0)) else {
+            let path = assignment.trim().split([' ', ':', '=']).next().unwrap_or_default();
+            return Err(ScenarioError::new(format!("`--set {path}` has no value"))
                 .help("write it as PATH=VALUE, such as limits.edge.rate=300/s"));
         };
         let (path, value) = (path.trim(), value.trim());
-        Self::parse("--set", &format!("{path} = {value}")).or_else(|error| {
-            match value.starts_with(['{', '[', '"']) {
-                true => Err(error),
-                false => {
-                    Self::parse("--set", &format!("{path} = {}", toml_edit::Value::from(value)))
-                }
-            }
+        let parse = |value: &str| Self::parse("--set", &format!("{path} = {value}"), section);
+        parse(value).or_else(|error| match value.starts_with(['{', '[', '"']) {
+            true => Err(error),
+            false => parse(&toml_edit::Value::from(value).to_string()),
         })
     }
 
@@ -129,6 +148,13 @@ impl Node {
     pub(super) fn text(&self) -> Result<&str> {
         let error = || self.place.error("expected one value here, not a list or a table");
         self.scalar().ok_or_else(error)
+    }
+
+    pub(super) fn secret(&self) -> Result<&Secret> {
+        match &self.value {
+            Value::Secret { text, .. } => Ok(text),
+            _ => Err(self.place.error("expected text in quotes here, not a list or a table")),
+        }
     }
 
     /// Parses its text, and points at it if that fails.
@@ -192,7 +218,7 @@ impl Node {
 
     pub fn to_json(&self) -> serde_json::Value {
         match &self.value {
-            Value::Text(text) => text.as_str().into(),
+            Value::Text(text) | Value::Secret { shown: text, .. } => text.as_str().into(),
             Value::Bare(text) => text.parse().unwrap_or_else(|_| text.as_str().into()),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
             Value::Table(entries) => {
@@ -204,30 +230,27 @@ impl Node {
     }
 }
 
-fn syntax_error(source: &Arc<Source>, error: &toml::de::Error) -> ScenarioError {
-    let span = error.span().unwrap_or(0..0);
-    let line_start = source.text[..span.start].rfind('\n').map_or(0, |newline| newline + 1);
-    let line = source.text[line_start..].lines().next().unwrap_or_default();
-    let value = line
-        .split_once('=')
-        .map_or("", |(_, value)| value.split('#').next().unwrap_or_default().trim());
-    let error = Place { source: Arc::clone(source), span }
-        .error(format!("not valid TOML: {}", error.message()));
-    match value {
-        _ if line.contains(['“', '”', '‘', '’']) => {
-            error.help("use straight quotes (\"), not curly ones")
+fn line_at(text: &str, at: usize) -> Range<usize> {
+    let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    start..start + text[start..].lines().next().unwrap_or_default().len()
+}
+
+/// For a line as it was written, and as it may be `shown`.
+fn syntax_help(line: &str, shown: &str) -> Option<String> {
+    let [value, shown] = [line, shown].map(|line| {
+        line.split_once('=').map_or("", |it| it.1.split('#').next().unwrap_or_default().trim())
+    });
+    let is_unquoted = !value.is_empty()
+        && !value.contains(['"', '\'', '{', '['])
+        && value.parse::<toml::Value>().is_err();
+    Some(match () {
+        () if line.contains(['“', '”', '‘', '’']) => {
+            "use straight quotes (\"), not curly ones".into()
         }
-        _ if line.starts_with("```") => error.help("remove the Markdown fence lines"),
-        _ if line.contains('\r') => error.help("save the file with LF or CRLF line endings"),
-        _ if line.contains('\u{a0}') => {
-            error.help("this line has a no-break space: type a plain one")
-        }
-        _ if !value.is_empty()
-            && !value.contains(['"', '\'', '{', '['])
-            && value.parse::<toml::Value>().is_err() =>
-        {
-            error.help(format!("put text and values with units in quotes: \"{value}\""))
-        }
-        _ => error,
-    }
+        () if line.starts_with("```") => "remove the Markdown fence lines".into(),
+        () if line.contains('\r') => "save the file with LF or CRLF line endings".into(),
+        () if line.contains('\u{a0}') => "this line has a no-break space: type a plain one".into(),
+        () if is_unquoted => format!("put text and values with units in quotes: \"{shown}\""),
+        () => return None,
+    })
 }

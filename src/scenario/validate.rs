@@ -3,7 +3,7 @@
 use super::error::{Result, ScenarioError};
 use super::field::Keys;
 use super::keys::file::FileKeys;
-use super::section::{Key, Role, Section, Shape};
+use super::section::{Key, RequestPart, Role, Section, Shape};
 use super::tree::{Entry, Node, REPLACE, Value};
 use super::{bounds, canonical};
 
@@ -30,7 +30,10 @@ pub fn validate(node: &mut Node, section: &'static Section, in_patch: bool) -> R
                     )?;
                 }
             }
-            Shape::Map | Shape::Shares | Shape::OutcomeMap => drop(open_table(entry, in_patch)?),
+            Shape::Map
+            | Shape::Shares
+            | Shape::OutcomeMap
+            | Shape::Secret(RequestPart::Headers) => drop(open_table(entry, in_patch)?),
             _ => {}
         }
         canonical::respell(&mut entry.node, key.shape);

@@ -6,7 +6,7 @@ use super::error::Result;
 use super::expect::{expectations, stretches};
 use super::field::Keys;
 use super::keys::file::{VariantKeys, objectives};
-use super::keys::http::{HttpSpec, without_secrets};
+use super::keys::http::HttpSpec;
 use super::keys::requests::http_specs;
 use super::reader::Reader;
 use super::tree::Node;
@@ -136,7 +136,7 @@ impl Variant {
 
     /// Its scenario, as results keep it.
     pub fn stored(&self) -> serde_json::Value {
-        without_secrets(&self.tree).to_json()
+        self.tree.to_json()
     }
 
     /// Its place in a run's results, before any trial.

@@ -1,13 +1,14 @@
 //! Writes a scenario, or variants to add to it, with overrides worked in.
 //!
 //! A variant is written as the difference between the file and the settings that were run, so
-//! reading it back gives those settings again.
+//! reading it back gives those settings again. Text that may be secret is written as its stand-in.
 
 use std::path::Path;
 
 use toml_edit::{DocumentMut, InlineTable, Item, Table};
 
 use super::error::Result;
+use super::hidden;
 use super::patch::Patch;
 use super::tree::{Node, REPLACE, Value};
 use super::{Overrides, Scenario};
@@ -29,14 +30,14 @@ impl Scenario {
         make_paths_absolute(&mut base, &self.reader.traces.folder);
         let mut file = with_headers(&base);
         file["variants"] = variant_tables(&patches);
-        Ok(DocumentMut::from(file).to_string())
+        Ok(document(file))
     }
 
     /// The first variant with these overrides, as a scenario of its own.
     pub fn with_overrides_to_toml(&self, overrides: &Overrides) -> Result<String> {
         let mut tree = self.merged(&self.variants[0].0, overrides)?;
         make_paths_absolute(&mut tree, &self.reader.traces.folder);
-        Ok(DocumentMut::from(with_headers(&tree)).to_string())
+        Ok(document(with_headers(&tree)))
     }
 
     /// A table to add to the scenario's file, under `new_name`, that runs as this variant does
@@ -51,7 +52,21 @@ impl Scenario {
         patch.0.remove("title");
         patch.0.remove("expect");
         let file = Table::from_iter([("variants", variant_tables(&[(new_name, patch)]))]);
-        Ok(DocumentMut::from(file).to_string())
+        Ok(document(file))
+    }
+}
+
+/// The file's text, after a comment that says what to pass for its stand-ins.
+fn document(file: Table) -> String {
+    let text = DocumentMut::from(file).to_string();
+    let options =
+        hidden::names_in(&text).into_iter().map(|name| format!("#   --var {name}=TEXT\n"));
+    match String::from_iter(options).as_str() {
+        "" => text,
+        options => format!(
+            "# Text of requests is left out, since it may be secret. A simulation needs none of it.\n\
+             # With --target, pass each as it was first written:\n{options}\n{text}"
+        ),
     }
 }
 
@@ -93,7 +108,7 @@ fn dotted(node: &Node) -> Table {
 
 fn value(node: &Node) -> toml_edit::Value {
     match &node.value {
-        Value::Text(text) => text.into(),
+        Value::Text(text) | Value::Secret { shown: text, .. } => text.into(),
         Value::Bare(text) => text.parse().unwrap_or_else(|_| text.into()),
         Value::List(items) => items.iter().map(value).collect(),
         Value::Table(entries) => {

@@ -24,6 +24,7 @@ use crate::metrics::{Record, Run};
 use crate::results::{Folder, FolderError, Manifest};
 use crate::scenario::Variant;
 use crate::study::checks;
+use crate::units::Secret;
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -49,7 +50,7 @@ pub struct Session {
     /// As manual events have left them.
     pub variants: Mutex<Vec<Variant>>,
     /// A shell command that sets the target up for each variant and seed.
-    pub before: Option<String>,
+    pub before: Option<Secret>,
     /// Only on a shard.
     pub shard: Option<(Timetable, Manifest)>,
     /// Why the run stopped, if the target could not be set up.
@@ -145,7 +146,7 @@ impl Session {
     /// fails, the run stops.
     fn set_up(
         &self,
-        command: &str,
+        command: &Secret,
         turn: &mut Turn,
         total: &mut Run,
         print: Printer,

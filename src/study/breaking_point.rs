@@ -209,7 +209,10 @@ fn rounded(value: f64, whole: bool) -> f64 {
 
 /// The scenario's text at a dotted path.
 fn value_at(tree: &Node, path: &str) -> Result<Option<String>, StudyError> {
-    let keys = Node::parse_assignment(&format!("{path}=0"))?;
-    let mut keys = std::iter::successors(keys.entries().first(), |key| key.node.entries().first());
-    Ok(keys.try_fold(tree, |node, key| node.get(&key.key)).and_then(Node::scalar).map(String::from))
+    let keys = crate::scenario::keys_of(path)?;
+    Ok(keys
+        .iter()
+        .try_fold(tree, |node, key| node.get(key))
+        .and_then(Node::scalar)
+        .map(String::from))
 }

@@ -72,7 +72,7 @@ fn end_to_end_headers_pass_hop_by_hop_ones_stop_and_no_secret_is_kept() {
     assert_eq!(results.outcomes(), "201 302 302 200 501 400 404");
     assert_eq!(results.counts(["succeeded", "http_other"]), [2, 4]);
     assert_has(&printed, &["\n201 ", "\n302 ", "\n404 "]);
-    assert_eq!(bench.run_json()["upstream"], format!("{}/v1/", app.url));
+    assert_eq!(bench.run_json()["upstream"], format!("{}/***", app.url));
     assert_eq!(bench.rows("conduct.csv")[0]["failures"], "1");
     assert!(!printed.contains("hush") && printed.contains(&app.url), "{printed}");
     for file in std::fs::read_dir(bench.path("out")).unwrap() {

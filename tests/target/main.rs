@@ -170,7 +170,7 @@ fn secrets_reach_the_server_and_nothing_else() {
     for path in files.chain([bench.path("stdout"), bench.path("stderr")]) {
         assert!(!std::fs::read_to_string(&path).unwrap().contains("hush"), "{}", path.display());
     }
-    assert_eq!(bench.run_json()["target"], format!("http://{address}/pay"));
+    assert_eq!(bench.run_json()["target"], format!("http://{address}/***"));
 }
 
 #[test]

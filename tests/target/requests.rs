@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::process::{Bench, Ended, number};
+use crate::process::{Bench, Ended, number, wait_for};
 use crate::said;
 use crate::support::herdsim;
 
@@ -331,13 +331,37 @@ fn before_runs_for_each_variant_and_seed_and_its_failure_keeps_the_rest() {
 }
 
 #[test]
-fn a_signal_does_not_wait_for_before() {
+fn a_signal_ends_before_and_all_that_it_has_started() {
     let (app, bench) = (App::new(ok), once(1, ""));
+    let script = "trap ': > cleaned; exit' TERM; sleep 200 & echo $! > began; wait";
+    fs::write(bench.path("set-up.sh"), script).unwrap();
     let running =
-        bench.start("run", &["--target", &app.url("/"), "--before", ": > began; exec sleep 200"]);
-    crate::process::wait_for(|| bench.path("began").exists().then_some(()));
+        bench.start("run", &["--target", &app.url("/"), "--before", "sh set-up.sh && true"]);
+    let sleeper = wait_for(|| bench.text("began").strip_suffix('\n').map(String::from));
     running.signal("TERM");
     assert_eq!((running.wait().code, app.got().len()), (Some(143), 0));
+    let state = fs::read_to_string(format!("/proc/{sleeper}/stat")).unwrap_or_default();
+    assert!(
+        bench.path("cleaned").exists() && (state.is_empty() || state.contains(") Z")),
+        "{state}"
+    );
+}
+
+#[test]
+fn a_body_from_a_file_is_filled_in_if_any_of_its_names_has_a_value() {
+    for (args, body, note) in [
+        (&["--var", "user=b\"ob"][..], r#"{"user":"b\"ob"}"#, ""),
+        (&["--data", "users.csv"], r#"{"user":"ann"}"#, ""),
+        (&["--var", "usr=bob"], r#"{"user":"{{user}}"}"#, "No request has a {{usr}}"),
+    ] {
+        let (app, bench) = (App::new(ok), once(1, ""));
+        fs::write(bench.path("body.json"), r#"{"user":"{{user}}"}"#).unwrap();
+        fs::write(bench.path("users.csv"), "user\nann").unwrap();
+        let usual = ["--target", &app.url("/"), "-d", "@body.json", "--set=duration=500ms"];
+        let said = bench.run(&[&usual, args].concat()).stderr;
+        assert_eq!(app.got()[0].body, body);
+        assert!(said.contains(note) && said.contains("sent as it is") != note.is_empty(), "{said}");
+    }
 }
 
 fn one_line(bench: &Bench, args: &[&str]) -> Ended {

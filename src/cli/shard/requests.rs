@@ -13,6 +13,7 @@ use crate::engine::live::{Body, Identity, Target};
 use crate::model::settings::Arrival;
 use crate::results::Requests;
 use crate::scenario::Variant;
+use crate::units::Secret;
 
 const SHORTEST_KEY: usize = 16;
 
@@ -49,6 +50,7 @@ pub fn outline(target: &Target, identity: &Identity) -> Requests {
             "other columns in --data",
             data.map(|it| listed(it.columns.iter().map(|it| &**it).collect())),
         ),
+        ("another --rows", data.map(|_| format!("{:?}", identity.values.rows).to_lowercase())),
         ("another number of rows in --data", data.map(|it| it.lines.len().to_string())),
     ];
     let given = facts.into_iter().filter_map(|(what, fact)| Some((what.into(), fact?)));
@@ -57,7 +59,7 @@ pub fn outline(target: &Target, identity: &Identity) -> Requests {
 
 /// The last of each name, which is the one that is sent.
 fn vars(identity: &Identity) -> BTreeMap<&str, &str> {
-    identity.values.vars.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
+    identity.values.vars.iter().map(|(name, value)| (name.as_str(), value.expose())).collect()
 }
 
 impl ShardKey {
@@ -75,7 +77,10 @@ impl ShardKey {
             requests.digests.insert(what, digest);
         };
         let parts = &target.parts;
-        add("another path or query".into(), &mut [parts.path_and_query.as_bytes()].into_iter());
+        add(
+            "another path or query".into(),
+            &mut [parts.path_and_query.expose().as_bytes()].into_iter(),
+        );
         for name in parts.headers.keys() {
             // Shards may reach one service at several addresses, which `merge` only notes.
             let is_urls = |value: &&[u8]| {
@@ -90,7 +95,7 @@ impl ShardKey {
         }
         let mut body = parts.body.iter().map(|body| match body {
             Body::Bytes(bytes) => &bytes[..],
-            Body::Text(text) => text.as_bytes(),
+            Body::Text(text) => text.expose().as_bytes(),
         });
         add("another --body".into(), &mut body);
         for (name, value) in vars(identity) {
@@ -99,15 +104,16 @@ impl ShardKey {
         if let Some(data) = &identity.values.data {
             for (column, name) in data.columns.iter().enumerate() {
                 let rows = 0..data.lines.len() as u32;
-                let mut cells = rows.map(|row| data.of_client(row, column).as_bytes());
+                let mut cells = rows.map(|row| data.value(row, column).as_bytes());
                 add(format!("other values in the column {name} of --data"), &mut cells);
             }
         }
         for variant in variants {
             let place = |name: &str| format!("`{name}`, in variant {}", variant.name);
             for (kind, http) in variant.settings().kinds.iter().zip(variant.http.iter()) {
-                let texts = [&http.path, &http.body].map(|it| it.as_deref().unwrap_or_default());
-                let headers = http.headers.iter().map(|header| header.1.as_bytes());
+                let texts =
+                    [&http.path, &http.body].map(|it| it.as_ref().map_or("", Secret::expose));
+                let headers = http.headers.iter().map(|header| header.1.expose().as_bytes());
                 let what = format!("another path, header or body in request {}", place(&kind.name));
                 add(what, &mut texts.into_iter().map(str::as_bytes).chain(headers));
             }
@@ -115,7 +121,7 @@ impl ShardKey {
                 let Arrival::Trace(trace) = &group.arrival else { continue };
                 let paths = trace.requests.iter().flat_map(|it| &it.line).map(|line| &line.1);
                 let what = format!("other keys or paths in the trace of {}", place(&group.name));
-                add(what, &mut trace.keys.iter().chain(paths).map(String::as_bytes));
+                add(what, &mut trace.keys.iter().chain(paths).map(|it| it.expose().as_bytes()));
             }
         }
     }

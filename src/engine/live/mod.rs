@@ -15,7 +15,7 @@ pub mod sizing;
 mod state;
 mod tag;
 
-pub(crate) use self::client::{Identity, PRECONNECT_TIMEOUT, Routes, SourceRange, Values};
+pub(crate) use self::client::{Identity, PRECONNECT_TIMEOUT, Routes, Rows, SourceRange, Values};
 pub(crate) use self::coordinator::{Control, Mode, TrialSpec, run_batch};
 pub(crate) use self::http::{
     Body, CHECK_TIMEOUT, CheckError, Failure, HostOverride, RequestOptions, Target, TargetOptions,

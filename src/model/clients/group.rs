@@ -26,8 +26,8 @@ pub struct Group {
     pub source: Source,
     /// The number, among all groups' clients, of this group's first.
     pub first_client: u32,
-    /// The client of a trace whose key is empty.
-    pub keyless: Option<u32>,
+    /// The first client of a trace that has no key.
+    pub first_keyless: u32,
     pub caller: Caller,
     pub waiting: u64,
     pub records: Records,
@@ -48,11 +48,9 @@ impl Group {
         Self {
             source,
             first_client,
-            keyless: match &spec.arrival {
-                Arrival::Trace(trace) => {
-                    trace.keys.iter().position(String::is_empty).map(|it| it as u32)
-                }
-                _ => None,
+            first_keyless: match &spec.arrival {
+                Arrival::Trace(trace) => trace.keys.len() as u32,
+                _ => u32::MAX,
             },
             caller: Caller::default(),
             waiting: 0,

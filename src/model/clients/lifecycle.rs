@@ -77,7 +77,7 @@ impl Group {
             attempt: call.attempts.min(255) as u8,
             new_connection: self.take_connection(spec, call.client),
             idempotent: spec.idempotency_key,
-            keyless: self.keyless == Some(client),
+            keyless: client >= self.first_keyless,
         }
     }
 

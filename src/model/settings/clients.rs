@@ -8,7 +8,7 @@ use crate::model::caller::CallPolicy;
 use crate::policy::budget::Scope;
 use crate::policy::priority::Priority;
 use crate::policy::throttle::ThrottleSpec;
-use crate::units::{Dist, KeyedRng, Nanos, Offset, Purpose};
+use crate::units::{Dist, KeyedRng, Nanos, Offset, Purpose, Secret};
 
 /// A kind of request.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,12 +62,14 @@ pub enum Arrival {
 }
 
 /// Recorded arrivals, in order of time.
-#[derive(Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Trace {
     /// The time of each call, and its client.
     pub calls: Vec<(Nanos, u32)>,
-    /// Each client's key. It may be a credential, so it goes on the wire and nowhere else.
-    pub keys: Vec<String>,
+    /// The keys of the first clients.
+    pub keys: Vec<Secret>,
+    /// The rows with no key. Nothing says that any two are one client, so each is a further one.
+    pub keyless: u32,
     /// The different requests that its rows name, if they name any.
     pub requests: Vec<TraceRequest>,
     /// Each call's place among them.
@@ -77,14 +79,18 @@ pub struct Trace {
 }
 
 /// What a trace's row says of its request.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct TraceRequest {
     pub kind: Option<u8>,
-    /// Its method, and its path and query. Like a key, they go on the wire and nowhere else.
-    pub line: Option<(String, String)>,
+    /// Its method, and its path and query.
+    pub line: Option<(String, Secret)>,
 }
 
 impl Trace {
+    pub fn clients(&self) -> u32 {
+        self.keys.len() as u32 + self.keyless
+    }
+
     pub fn request(&self, row: usize) -> Option<&TraceRequest> {
         self.request_of.get(row).map(|place| &self.requests[*place as usize])
     }
@@ -96,12 +102,6 @@ impl Trace {
             *counts.entry(kind).or_insert(0.0) += 1.0;
         }
         counts.into_iter().map(|(kind, count)| (kind, count / self.calls.len() as f64)).collect()
-    }
-}
-
-impl std::fmt::Debug for Trace {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Trace").field("calls", &self.calls).finish_non_exhaustive()
     }
 }
 

@@ -62,7 +62,7 @@ pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupS
     let group = GroupSpec {
         name: keys.table.name.clone(),
         count: match &arrival {
-            Arrival::Trace(trace) => trace.keys.len() as u32,
+            Arrival::Trace(trace) => trace.clients(),
             _ => keys.count.get()?,
         },
         share: GroupShare::Whole,

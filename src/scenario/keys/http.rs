@@ -5,18 +5,19 @@ use std::ops::RangeInclusive;
 use http::{HeaderName, HeaderValue, Method};
 
 use crate::scenario::error::{Place, Result};
-use crate::scenario::field::{Keys, keys};
+use crate::scenario::field::{KeyType, Keys, keys};
 use crate::scenario::key_types::*;
+use crate::scenario::section::RequestPart;
 use crate::scenario::template::{self, value_name};
-use crate::scenario::tree::{Entry, Node, Value};
-use crate::units::KeyedRng;
+use crate::scenario::tree::{Entry, Node};
+use crate::units::Secret;
 
 keys! {
     HttpKeys("http", Role::Plain) {
         method: Node, "With `--target`: the method. By default it is POST if the kind has a `body`, and otherwise the command line's. `serve` tells kinds apart by it and by `path`";
-        path: Node, "With `--target`: the path and query, joined to the target's. Like `headers` and `body`, it may hold `{{NAME}}`";
-        headers: Map, "With `--target`: headers, on top of the command line's. An empty value removes one";
-        body: Node, "With `--target`: the body";
+        path: Path, "With `--target`: the path and query, joined to the target's. Like `headers` and `body`, it may hold `{{NAME}}`";
+        headers: Headers, "With `--target`: headers, on top of the command line's. An empty value removes one";
+        body: Body, "With `--target`: the body";
         capture: Map, "With `--target`: values that the client keeps from a JSON reply, each a name and a JSON pointer, such as `{ token = \"/access_token\" }`";
         success: List<Statuses>, "With `--target` or `--upstream`: the statuses that count as a success, such as `[\"2xx\", 404]`. By default they are 2xx and 304";
     }
@@ -37,9 +38,9 @@ const OF_THE_WIRE: [&str; 7] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HttpSpec {
     pub method: Option<Method>,
-    pub path: Option<String>,
-    pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: Option<String>,
+    pub path: Option<Secret>,
+    pub headers: Vec<(HeaderName, Secret)>,
+    pub body: Option<Secret>,
     /// Names, each with its JSON pointer.
     pub capture: Vec<(String, String)>,
     pub success: Option<Vec<RangeInclusive<u16>>>,
@@ -47,8 +48,17 @@ pub struct HttpSpec {
 
 /// One status, or a class of them.
 pub struct Statuses;
+pub struct Path;
+pub struct Headers;
+/// Any text that is sent, and so may be secret.
+pub struct Body;
 
 key_types! {
+    Path(Shape::Secret(RequestPart::Path)) -> Secret = |entry| path(&entry.node);
+    Headers(Shape::Secret(RequestPart::Headers)) -> Vec<(HeaderName, Secret)> = |entry| {
+        <Map as KeyType>::read(entry)?.iter().map(header).collect()
+    };
+    Body(Shape::Secret(RequestPart::Body)) -> Secret = |entry| templated(&entry.node).map(Secret::from);
     Statuses(Shape::Form(&[])) -> RangeInclusive<u16> = |entry| entry.node.read(|text| {
         let text = text.trim().to_lowercase();
         match (text.strip_suffix("xx").map(str::parse::<u16>), text.parse()) {
@@ -64,16 +74,16 @@ pub(super) fn spec(keys: &HttpKeys) -> Result<HttpSpec> {
     keys.success.require(success.as_ref().is_none_or(|it| !it.is_empty()), "list a status")?;
     Ok(HttpSpec {
         method: keys.method.map(|node| method(&node))?,
-        path: keys.path.map(|node| path(&node))?,
-        headers: keys.headers.get()?.iter().map(header).collect::<Result<_>>()?,
-        body: keys.body.map(|node| templated(&node).map(String::from))?,
+        path: keys.path.optional()?,
+        headers: keys.headers.optional()?.unwrap_or_default(),
+        body: keys.body.optional()?,
         capture: keys.capture.get()?.iter().map(capture).collect::<Result<_>>()?,
         success,
     })
 }
 
 fn templated(node: &Node) -> Result<&str> {
-    let text = node.text()?;
+    let text = node.secret()?.expose();
     template::parts(text).map(|_| text).map_err(|why| {
         let help = "to send two braces, put them in a value, as with --var 'braces={{'";
         node.place.error(format!("this {why}")).help(help)
@@ -86,7 +96,7 @@ fn method(node: &Node) -> Result<Method> {
         .ok_or_else(|| node.place.error("this is not an HTTP method that can fetch a URL"))
 }
 
-fn path(node: &Node) -> Result<String> {
+fn path(node: &Node) -> Result<Secret> {
     let text = templated(node)?.trim();
     template::check_path(text).map(|()| text.into()).map_err(|why| {
         let help = "a path is joined to that of --target, which alone says where requests go";
@@ -94,7 +104,7 @@ fn path(node: &Node) -> Result<String> {
     })
 }
 
-fn header(entry: &Entry) -> Result<(HeaderName, HeaderValue)> {
+fn header(entry: &Entry) -> Result<(HeaderName, Secret)> {
     let refusal = |why: &str| entry.key_place.error(why);
     let name: HeaderName = entry.key.parse().map_err(|_| refusal("this is no header's name"))?;
     // A proxy may choose its upstream, or the path that it asks for, by any of these.
@@ -110,9 +120,10 @@ fn header(entry: &Entry) -> Result<(HeaderName, HeaderValue)> {
     if OF_THE_WIRE.contains(&name.as_str()) {
         return Err(refusal("herdsim frames each request and manages its connection itself"));
     }
-    let value = HeaderValue::from_bytes(templated(&entry.node)?.trim().as_bytes());
+    let value = templated(&entry.node)?.trim();
     let broken = "a header cannot hold a line break or another control character";
-    Ok((name, value.map_err(|_| entry.node.place.error(broken))?))
+    HeaderValue::from_bytes(value.as_bytes()).map_err(|_| entry.node.place.error(broken))?;
+    Ok((name, value.into()))
 }
 
 fn capture(entry: &Entry) -> Result<(String, String)> {
@@ -132,29 +143,4 @@ pub fn changed_by_event(tree: &Node) -> Option<&Place> {
     let kinds = events.filter_map(|event| event.node.get("set")?.get("requests"));
     let mut keys = kinds.flat_map(Node::entries).flat_map(|kind| kind.node.entries());
     keys.find(|key| HttpKeys::SECTION.key(&key.key).is_some()).map(|key| &key.key_place)
-}
-
-/// A scenario without its requests' header values, bodies and queries, any of which may be a
-/// secret. Each leaves 16 bits of its hash, so that a comparison can show a change.
-pub fn without_secrets(tree: &Node) -> Node {
-    let mark = |text: &str| format!("hidden-{:04x}", KeyedRng::new(0).named(text).0 & 0xffff);
-    let mut tree = tree.clone();
-    let requests = tree.entries_mut().iter_mut().filter(|entry| entry.key == "requests");
-    let kinds = requests.flat_map(|entry| entry.node.entries_mut());
-    for Entry { key, node, .. } in kinds.flat_map(|kind| kind.node.entries_mut()) {
-        let hide = |node: &mut Node| {
-            if let Some(text) = node.scalar().filter(|_| !node.is_none()) {
-                node.value = Value::Text(mark(text));
-            }
-        };
-        match (key.as_str(), node.scalar().and_then(|path| path.split_once('?'))) {
-            ("headers", _) => node.entries_mut().iter_mut().for_each(|it| hide(&mut it.node)),
-            ("body", _) => hide(node),
-            ("path", Some((path, query))) => {
-                node.value = Value::Text(format!("{path}?{}", mark(query)));
-            }
-            _ => {}
-        }
-    }
-    tree
 }

@@ -22,7 +22,7 @@ mod services;
 pub(super) mod system;
 
 use super::field::Keys;
-pub use super::section::{Key, Section, Shape};
+pub use super::section::{Key, RequestPart, Section, Shape};
 
 /// Every kind of table, starting with the whole file.
 pub fn sections() -> Vec<&'static Section> {

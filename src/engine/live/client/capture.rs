@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::engine::live::http::Encoding;
+use crate::units::Secret;
 use crate::units::text::printable;
 
 /// The longest reply that is kept for it.
@@ -23,7 +24,7 @@ pub struct Capture {
 
 /// Each value with the number of its name, or why one cannot be had. The reason repeats nothing of
 /// the reply.
-pub fn capture(captures: &[Capture], body: &[u8]) -> Result<Vec<(usize, String)>, String> {
+pub fn capture(captures: &[Capture], body: &[u8]) -> Result<Vec<(usize, Secret)>, String> {
     let json: Value = match body {
         [] => Err("the reply has no body"),
         [0x1f, 0x8b, ..] => Err("the reply is compressed. Leave out Accept-Encoding"),
@@ -32,7 +33,7 @@ pub fn capture(captures: &[Capture], body: &[u8]) -> Result<Vec<(usize, String)>
             serde_json::from_slice(json).map_err(|_| "the reply is not JSON")
         }
     }?;
-    captures.iter().map(|capture| Ok((capture.number, capture.take(&json)?))).collect()
+    captures.iter().map(|capture| Ok((capture.number, capture.take(&json)?.into()))).collect()
 }
 
 impl Capture {

@@ -107,7 +107,7 @@ impl Identity {
         }
         if let Some(name) = self.header.as_ref().filter(|_| !request.keyless) {
             let value = match &group.arrival {
-                Arrival::Trace(trace) => trace.keys[client as usize].clone(),
+                Arrival::Trace(trace) => trace.keys[client as usize].expose().into(),
                 _ => format!("{}-{}", group.name, client + 1),
             };
             // A key from a file must not be able to end its header.

@@ -29,7 +29,7 @@ pub use self::preconnect::PRECONNECT_TIMEOUT;
 use self::preconnect::preconnect;
 pub use self::routes::Routes;
 use self::state::ClientState;
-pub use self::values::Values;
+pub use self::values::{Rows, Values};
 use super::channel::{Channel, ClientReport, Command, REPORT_EVERY, Report};
 use super::clock::Clock;
 use super::http::Target;

@@ -33,8 +33,8 @@ pub fn check(group: &GroupSpec) -> Result<(), String> {
     Ok(())
 }
 
-fn line(trace: &Trace, row: usize) -> Option<&(String, String)> {
-    trace.request(row)?.line.as_ref()
+fn line(trace: &Trace, row: usize) -> Option<(&str, &str)> {
+    trace.request(row)?.line.as_ref().map(|(method, path)| (method.as_str(), path.expose()))
 }
 
 /// The request of a row's kind, with the row's own method and path if it has them.

@@ -7,6 +7,7 @@ use crate::engine::live::http::{Failure, ReplySink};
 use crate::policy::hint;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::{ErrorCode, Reply};
+use crate::units::Secret;
 
 /// How much of an error's body is searched for its code.
 const BODY_READ: usize = 2048;
@@ -30,7 +31,7 @@ impl<'a> ReplyReader<'a> {
 
     /// The values that the whole reply gives its client, or why it is a failure despite its status.
     #[inline]
-    pub fn captures(&self) -> Result<Vec<(usize, String)>, Failure> {
+    pub fn captures(&self) -> Result<Vec<(usize, Secret)>, Failure> {
         let Route { kind, captures, .. } = self.route;
         let why = match self.reply.outcome {
             Outcome::Rejected(_) => format!("`success` of `{kind}` does not list this status"),

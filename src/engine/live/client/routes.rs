@@ -8,7 +8,7 @@ use http::HeaderName;
 use super::capture::Capture;
 use super::identity::Identity;
 use super::replay;
-use super::values::{Captured, Source, Values};
+use super::values::{Captured, Rows, Source, Values};
 use crate::engine::live::http::{
     Gap, IDEMPOTENCY_KEY, Request, RequestTemplate, Target, number_of,
 };
@@ -116,6 +116,10 @@ impl Routes {
         &self.routes[usize::from(kind)]
     }
 
+    pub fn is_captured(&self, name: &str) -> bool {
+        self.routes.iter().flat_map(|route| &route.captures).any(|capture| capture.name == name)
+    }
+
     /// Whether any request has a `{{NAME}}`.
     pub fn has_templates(&self) -> bool {
         self.routes.iter().any(|route| route.gaps().next().is_some())
@@ -176,13 +180,17 @@ impl Routes {
     }
 
     pub fn fill(&self, kind: u8, filling: &Filling) -> Request {
+        let row = match self.values.rows {
+            Rows::Client => filling.client - 1,
+            Rows::Call => (filling.call - 1) as u32,
+        };
         self.of(kind).template.fill(|Gap { name, encoding }, out| {
             let mut digits = itoa::Buffer::new();
-            let captured = filling.captured.as_ref().and_then(|all| all[name].as_deref());
+            let captured = filling.captured.as_ref().and_then(|all| all[name].as_ref());
             let value = match (captured, self.sources[name], &self.values.data) {
-                (Some(captured), ..) => captured,
-                (_, Some(Source::Column(at)), Some(data)) => data.of_client(filling.client - 1, at),
-                (_, Some(Source::Var(at)), _) => &self.values.vars[at].1,
+                (Some(captured), ..) => captured.expose(),
+                (_, Some(Source::Column(at)), Some(data)) => data.value(row, at),
+                (_, Some(Source::Var(at)), _) => self.values.vars[at].1.expose(),
                 (_, Some(Source::Client), _) => digits.format(filling.client),
                 (_, Some(Source::Call), _) => digits.format(filling.call),
                 (_, Some(Source::Attempt), _) => digits.format(filling.attempt),

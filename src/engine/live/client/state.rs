@@ -15,7 +15,7 @@ use crate::model::slab::Handle;
 use crate::policy::keyed::Keyed;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
-use crate::units::Nanos;
+use crate::units::{Nanos, Secret};
 
 /// While attempts are in flight the driver wakes this often, so that a longer silence is a stall.
 const HEARTBEAT: Nanos = Nanos::from_millis(10);
@@ -138,7 +138,7 @@ impl ClientState {
     }
 
     /// Keeps a client's values, each under its number among so many `names`.
-    pub fn keep(&mut self, client: u32, names: usize, values: Vec<(usize, String)>) {
+    pub fn keep(&mut self, client: u32, names: usize, values: Vec<(usize, Secret)>) {
         let kept = self.captured.at(client.into()).get_or_insert_with(|| vec![None; names].into());
         values.into_iter().for_each(|(name, value)| Arc::make_mut(kept)[name] = Some(value));
     }

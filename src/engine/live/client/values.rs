@@ -6,23 +6,27 @@ use std::sync::Arc;
 
 use crate::engine::live::http::Encoding;
 use crate::scenario::data::Data;
+use crate::units::Secret;
 
 /// What the command line gives.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Values {
     pub data: Option<Data>,
+    pub rows: Rows,
     /// Names and values. The last of a name wins.
-    pub vars: Vec<(String, String)>,
+    pub vars: Vec<(String, Secret)>,
 }
 
-impl std::fmt::Debug for Values {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Values").finish_non_exhaustive()
-    }
+/// What the rows of the data are dealt to, in turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Rows {
+    #[default]
+    Client,
+    Call,
 }
 
 /// What one client has captured, by the number of each name.
-pub type Captured = Arc<Vec<Option<String>>>;
+pub type Captured = Arc<Vec<Option<Secret>>>;
 
 /// Where a name's value comes from, unless the client has captured one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,13 +55,13 @@ impl Values {
         match (self.source(name), &self.data) {
             (Some(Source::Column(column)), Some(data)) => {
                 data.lines.iter().zip(0..).try_for_each(|(line, row)| {
-                    let checked = encoding.check(data.of_client(row, column));
+                    let checked = encoding.check(data.value(row, column));
                     checked.map_err(|why| format!("`{name}` on line {line} of --data {why}"))
                 })
             }
-            (Some(Source::Var(var)), _) => {
-                encoding.check(&self.vars[var].1).map_err(|why| format!("--var `{name}` {why}"))
-            }
+            (Some(Source::Var(var)), _) => encoding
+                .check(self.vars[var].1.expose())
+                .map_err(|why| format!("--var `{name}` {why}")),
             _ => Ok(()),
         }
     }

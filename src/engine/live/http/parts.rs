@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 
 use super::request::{OF_CONNECTION, Request, takes_body};
 use crate::scenario::keys::http::HttpSpec;
+use crate::units::Secret;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -18,7 +19,7 @@ const OF_FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 pub struct RequestOptions {
     pub method: Option<String>,
     /// `Name: value`. `Name:` removes a default header.
-    pub headers: Vec<String>,
+    pub headers: Vec<Secret>,
     pub body: Option<Body>,
 }
 
@@ -39,7 +40,7 @@ pub enum Body {
     /// A file's, which are sent as they are.
     Bytes(Bytes),
     /// It may hold `{{NAME}}`.
-    Text(String),
+    Text(Secret),
 }
 
 /// A request before it is written out. Its path, headers and body may hold `{{NAME}}`.
@@ -48,7 +49,7 @@ pub struct RequestParts {
     pub method: Method,
     scheme: Scheme,
     authority: Authority,
-    pub path_and_query: String,
+    pub path_and_query: Secret,
     pub headers: HeaderMap,
     pub body: Option<Body>,
     /// Whether Content-Type is the user's own.
@@ -75,12 +76,13 @@ impl RequestParts {
             Authority::try_from(host.as_bytes()).map_err(|_| RequestError::Host)?;
         }
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let is_type = |line: &String| line.trim().to_lowercase().starts_with("content-type");
+        let is_type =
+            |line: &Secret| line.expose().trim().to_lowercase().starts_with("content-type");
         Ok(Self {
             method,
             scheme: scheme.clone(),
             authority: authority.clone(),
-            path_and_query: format!("{}{query}", url.path()),
+            path_and_query: format!("{}{query}", url.path()).into(),
             headers,
             body: options.body.clone(),
             has_type: options.headers.iter().any(is_type),
@@ -96,18 +98,22 @@ impl RequestParts {
             if !self.has_type {
                 let media =
                     |body: &str| if looks_like_json(body) { "application/json" } else { FORM };
-                let media = spec.body.as_deref().map(media).map(HeaderValue::from_static);
+                let media = spec
+                    .body
+                    .as_ref()
+                    .map(|body| media(body.expose()))
+                    .map(HeaderValue::from_static);
                 parts.headers.remove(header::CONTENT_TYPE);
                 parts.headers.extend(media.map(|media| (header::CONTENT_TYPE, media)));
             }
         }
         if let Some(path) = &spec.path {
-            parts.path_and_query = self.joined(path);
+            parts.path_and_query = self.joined(path.expose()).into();
         }
         for (name, value) in &spec.headers {
-            match value.is_empty() {
-                true => parts.headers.remove(name),
-                false => parts.headers.insert(name, value.clone()),
+            match HeaderValue::from_bytes(value.expose().as_bytes()) {
+                Ok(value) if !value.is_empty() => parts.headers.insert(name, value),
+                _ => parts.headers.remove(name),
             };
         }
         parts
@@ -116,7 +122,7 @@ impl RequestParts {
     /// Puts a path after this one's, and its query after this one's.
     pub fn joined<'a>(&'a self, more: &'a str) -> String {
         let split = |text: &'a str| text.split_once('?').unwrap_or((text, ""));
-        let ((base, first), (path, second)) = (split(&self.path_and_query), split(more));
+        let ((base, first), (path, second)) = (split(self.path_and_query.expose()), split(more));
         let base = if path.is_empty() { base } else { base.trim_end_matches('/') };
         match (first, second) {
             ("", "") => format!("{base}{path}"),
@@ -138,13 +144,14 @@ impl RequestParts {
 
     /// The request exactly as it is written, with no `{{NAME}}` filled in.
     pub fn request(&self) -> Request {
-        let mut head = format!("{} {} HTTP/1.1\r\n", self.method, self.path_and_query).into_bytes();
+        let mut head =
+            format!("{} {} HTTP/1.1\r\n", self.method, self.path_and_query.expose()).into_bytes();
         for (name, value) in &self.headers {
             head.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"].concat());
         }
         let body = match &self.body {
             Some(Body::Bytes(bytes)) => bytes.clone(),
-            Some(Body::Text(text)) => text.clone().into(),
+            Some(Body::Text(text)) => text.expose().to_string().into(),
             None => Bytes::new(),
         };
         let origin = (self.scheme.clone(), self.authority.clone());
@@ -158,7 +165,7 @@ impl RequestParts {
 
 /// Whether a body is JSON by its looks, as one that starts with a `{{NAME}}` is not.
 pub(super) fn looks_like_json(body: &str) -> bool {
-    let body = body.trim_start();
+    let body = body.trim_start_matches('\u{feff}').trim_start();
     body.starts_with(['{', '[']) && !body.starts_with("{{")
 }
 
@@ -183,7 +190,7 @@ fn headers(
     let mut given = Vec::new();
     for (line, number) in options.headers.iter().zip(1..) {
         let malformed = || RequestError::Header(number);
-        let (name, value) = line.split_once(':').ok_or_else(malformed)?;
+        let (name, value) = line.expose().split_once(':').ok_or_else(malformed)?;
         let name: HeaderName = name.trim().parse().map_err(|_| malformed())?;
         if OF_FRAMING.contains(&name.as_str()) {
             return Err(RequestError::Framing(name));

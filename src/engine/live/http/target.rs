@@ -1,6 +1,6 @@
 //! A server to send to, and the request that it gets.
 //!
-//! The URL's credentials and query, and all header values, are secrets: they go on the wire and
+//! The URL's credentials, path and query, and all header values, are secrets: they go on the wire and
 //! nowhere else. No message here repeats them, and `Target` has no `Debug`.
 
 use std::io;
@@ -13,10 +13,12 @@ use indexmap::IndexSet;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 
-use super::parts::{RequestError, RequestOptions, RequestParts};
+use super::parts::{Body, RequestError, RequestOptions, RequestParts};
 use super::resolve::{self, HostOverride};
 use super::tls::{self, TlsError, TlsOptions};
+use crate::scenario::template::names_in;
 use crate::units::Dist;
+use crate::units::secret::without_path;
 
 /// How to speak to a target, as curl's options say it.
 #[derive(Clone, Default)]
@@ -47,7 +49,7 @@ pub enum TargetError {
 
 #[derive(Clone)]
 pub struct Target {
-    /// The URL without its credentials or query.
+    /// The URL without its credentials, path or query.
     pub shown: String,
     /// The first of its addresses.
     pub address: SocketAddr,
@@ -103,9 +105,9 @@ impl Target {
             return Err(unresolved(io::Error::other("it has no address")));
         }
 
-        let shown = format!("{scheme}://{host_and_port}{}", given.path());
+        let bare = format!("{scheme}://{host_and_port}{}", given.path());
         let query = given.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let url = format!("{shown}{query}").parse().map_err(|_| TargetError::Url)?;
+        let url = format!("{bare}{query}").parse().map_err(|_| TargetError::Url)?;
         let server_name = ServerName::try_from(host.to_string());
         let tls = match scheme {
             "https" => Some((
@@ -115,7 +117,7 @@ impl Target {
             _ => None,
         };
         Ok(Self {
-            shown,
+            shown: without_path(&bare),
             address: spares.remove(0),
             overridden,
             spares,
@@ -126,6 +128,26 @@ impl Target {
             name: (!overridden && host.parse::<IpAddr>().is_err()).then(|| host.into()),
             parts: RequestParts::new(&url, credentials, &options.request)?,
         })
+    }
+
+    /// The `{{NAME}}`s in a body that came from a file.
+    pub fn names_in_file(&self) -> Vec<String> {
+        self.file_text().into_iter().flat_map(names_in).collect()
+    }
+
+    /// Makes such a body a template.
+    pub fn fill_in_file(&mut self) {
+        self.parts.body = self.file_text().map(|text| Body::Text(text.into()));
+    }
+
+    fn file_text(&self) -> Option<&str> {
+        let Some(Body::Bytes(bytes)) = &self.parts.body else { return None };
+        str::from_utf8(bytes).ok()
+    }
+
+    /// It may be secret.
+    pub(in crate::engine::live) fn path(&self) -> &str {
+        self.parts.path_and_query.expose().split('?').next().unwrap_or_default()
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
@@ -150,7 +172,6 @@ impl Target {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Body;
     use super::*;
 
     fn target(url: &str, options: &TargetOptions) -> Result<Target, TargetError> {
@@ -160,7 +181,7 @@ mod tests {
     }
 
     fn with_request(headers: &[&str], body: Option<&str>) -> TargetOptions {
-        let headers = headers.iter().map(|line| line.to_string()).collect();
+        let headers = headers.iter().map(|line| (*line).into()).collect();
         let request =
             RequestOptions { method: None, headers, body: body.map(|it| Body::Text(it.into())) };
         TargetOptions { request, ..TargetOptions::default() }
@@ -189,7 +210,7 @@ mod tests {
             &TargetOptions::default(),
         )
         .unwrap();
-        assert_eq!(target.shown, "http://api.test:81/v1");
+        assert_eq!(target.shown, "http://api.test:81/***");
         let head = String::from_utf8(target.parts.request().head).unwrap();
         assert!(head.starts_with("GET /v1?key=hush HTTP/1.1\r\nhost: api.test:81\r\n"), "{head}");
         // The example of RFC 7617 section 2.

@@ -99,7 +99,7 @@ impl RequestTemplate {
     /// Adds the names that it uses to `names`.
     pub fn new(request: &RequestParts, names: &mut Vec<String>) -> Result<Self, TemplateError> {
         let mut head = Template { text: format!("{} ", request.method).into(), gaps: Vec::new() };
-        head.push(("path", &request.path_and_query), names, |name, before| {
+        head.push(("path", request.path_and_query.expose()), names, |name, before| {
             let encoding = if before.contains(&b'?') { Encoding::Query } else { Encoding::Path };
             outside_percent_escape(name, before).map(|()| encoding)
         })?;
@@ -117,6 +117,7 @@ impl RequestTemplate {
         }
         let mut body = Template::default();
         if let Some(Body::Text(text)) = &request.body {
+            let text = text.expose();
             let media = request.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
             let media = media.unwrap_or_default().to_lowercase();
             body.push(("body", text), names, |name, before| in_body(&media, text, name, before))?;

@@ -40,7 +40,7 @@ impl Kinds {
 
 impl Pattern {
     fn new((spec, kind): (&HttpSpec, u8)) -> Self {
-        let path = spec.path.as_ref().and_then(|path| path.split('?').next());
+        let path = spec.path.as_ref().and_then(|path| path.expose().split('?').next());
         let path = path.filter(|path| !path.is_empty()).unwrap_or("/*");
         let closed = path.strip_suffix("/*");
         let texts = |step| {

@@ -29,7 +29,7 @@ impl Upstream {
     pub fn new(target: Target, timeout: Nanos, keeps_host: bool) -> Self {
         let url: Uri = target.shown.parse().expect("a target shows a URL");
         let authority = url.authority().map(ToString::to_string).unwrap_or_default();
-        let prefix = url.path().trim_end_matches('/').into();
+        let prefix = target.path().trim_end_matches('/').into();
         Self { target, timeout, keeps_host, authority, prefix }
     }
 

@@ -1,7 +1,10 @@
 //! A marker is planted in every input that can hold a secret, and every output is searched for it.
 #![cfg(unix)]
 
+mod planted;
+#[path = "../process/mod.rs"]
 mod process;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::fs;
@@ -105,6 +108,18 @@ fn keys_headers_and_urls_go_on_the_wire_and_neither_end_shows_them() {
         assert_clean(&format!("{:?}", serving.wait()), "serve");
         assert_files_clean(&server.path("out"));
     }
+}
+
+#[test]
+fn each_row_with_an_empty_key_is_a_client_of_its_own() {
+    let bench = replaying("t_ms,key\n0,\n10,hush\n20,\n30,hush\n40, ");
+    let (_, text) = clean_output(&bench, &["sim", "scenario.toml", "--attempts", "--out=out"]);
+    assert!(text.contains("an empty key in 3 of its rows"), "{text}");
+    let ends = bench
+        .rows("attempts.csv")
+        .into_iter()
+        .map(|it| format!("{} {}", it["client"], it["outcome"]));
+    assert_eq!(Vec::from_iter(ends), ["2 200", "1 200", "3 200", "1 429", "4 200"]);
 }
 
 #[test]
