@@ -330,3 +330,67 @@ fn a_line_that_fits_in_endless_ways_is_given_up() {
     let log = format!("1772359201 192.0.2.1 {}\n", "a ".repeat(2000));
     assert_eq!(import(log, &["--log-format", &format]).0, 2);
 }
+
+/// Each call's method and URL, as a replay would send them.
+fn requests(log: impl AsRef<[u8]>, format: &str) -> Vec<String> {
+    let (code, trace, said) =
+        import(log, &["--log-format", format, "--keep-paths", "--keep-queries"]);
+    assert!(code == 0 && !said.contains("lines left out"), "{format}: {said}");
+    let rows = csv::Reader::from_reader(trace.as_bytes()).into_records().map(Result::unwrap);
+    rows.map(|row| format!("{} {}", &row[2], &row[3])).collect()
+}
+
+#[test]
+fn a_replay_gets_the_urls_that_were_requested() {
+    let cloudfront = requests(sample("cloudfront-urls.log"), "cloudfront");
+    assert_eq!(cloudfront, ["GET /search?q=shoes&page=2", "GET /files/a%20b.pdf"]);
+    let sent =
+        ["/a|b[1]{x}^", "/a?f[a]=1|2", r#"/a?f={"a":1}"#, "/a?x=1<2", "/a?x=`1", "/a`b", "/a\"b"];
+    assert_eq!(requests(sample("haproxy-urls.log"), "haproxy"), sent.map(|it| format!("GET {it}")));
+    assert_eq!(requests(sample("caddy.log"), "caddy"), ["GET /items?page=2"]);
+    assert_eq!(requests(sample("traefik.json"), "traefik"), ["GET /items?page=2"]);
+
+    let split = "$msec $remote_addr $request_method $uri $args";
+    let chosen = "#Fields: date time cs-uri-query c-ip cs-method cs-uri-stem\n\
+                  2026-03-04\t14:00:00\tf%5Ba%5D=1%2F2\t192.0.2.7\tPUT\t/a";
+    for (log, format, expected) in [
+        (
+            &*line("192.0.2.1", 0, r"GET /a?\x22\xC3\xA9 HTTP/1.1", 200),
+            "combined",
+            "GET /a?\"%C3%A9",
+        ),
+        (&line("192.0.2.1", 0, r#"GET /a?\"b\\ HTTP/1.1"#, 200), "combined", r#"GET /a?"b\"#),
+        (&line("192.0.2.1", 0, "GET /a b HTTP/1.1", 200), "combined", "GET /a%20b"),
+        (
+            &line("192.0.2.1", 0, "GET http://shop.test?a=/b HTTP/1.1", 200),
+            "combined",
+            "GET /?a=/b",
+        ),
+        ("1772359201 192.0.2.1 GET /a b=c", split, "GET /a?b=c"),
+        (chosen, "cloudfront", "PUT /a?f[a]=1%2F2"),
+    ] {
+        assert_eq!(requests(log, format), [expected], "{log}");
+    }
+    let options = ["--keep-paths", "--keep-queries", "--log-format"];
+    let said = import("", &[&options[..], &[split.trim_end_matches(" $args")]].concat()).2;
+    assert!(said.contains("which --keep-queries needs"), "{said}");
+    let cut = sample("haproxy-urls.log");
+    let said = import(&cut[..cut.len() - 14], &[&options[..], &["haproxy"]].concat()).2;
+    assert!(said.contains("cut short: 1"), "{said}");
+}
+
+#[test]
+fn a_log_that_mixes_layouts_says_so_and_is_read_with_a_format_for_each() {
+    let (code, _, said) = import(sample("mixed-layouts.log"), &[]);
+    assert!(code == 2 && said.contains("mixes layouts"), "{said}");
+    let advised = said.lines().filter_map(|line| line.trim().strip_prefix("--log-format "));
+    let advised = advised.map(|it| it.trim_matches('\'').replace("$address2", "$remote_addr"));
+    let advised: Vec<String> = advised.collect();
+    let mut options = vec!["--keep-paths", "--log-format", "combined"];
+    options.extend(advised.iter().flat_map(|format| ["--log-format", format]));
+    assert_eq!(
+        rows(sample("mixed-layouts.log"), &options),
+        "0,192.0.2.1,GET,/a 1000,192.0.2.9,GET,/b 2000,192.0.2.2,GET,/c 3000,192.0.2.3,GET,/d \
+         4000,192.0.2.1,GET,/e"
+    );
+}

@@ -322,6 +322,34 @@ fn an_upstream_becomes_a_fleet_and_no_host_or_secret_comes_along() {
 }
 
 #[test]
+fn only_a_server_that_is_alone_in_its_group_is_never_ejected() {
+    let with = |other: &str| {
+        let group = format!("upstream app {{ server 127.0.0.1:8000; {other} }}");
+        let site = "server { location / { limit_req zone=one; proxy_pass http://app; } }";
+        import(&format!("{ZONE} {group} {site}"), &[])
+    };
+    with("").has(&[("balancer.outlier", "")]);
+    with("server 127.0.0.1:8001 down;").has(&[
+        ("backend.count", "1"),
+        ("balancer.outlier.failures", "1"),
+        ("balancer.outlier.for", "10s"),
+    ]);
+    with("server 127.0.0.1:8001 backup;").has(&[("balancer.outlier", "")]).says("would take over");
+}
+
+#[test]
+fn a_port_has_tls_if_any_server_on_it_says_so() {
+    let text = format!(
+        "{ZONE} server {{ listen 8443 ssl default_server; return 404; }}
+        server {{ listen 8080; listen 8443; server_name a.test;
+            if ($scheme = http) {{ return 302 https://a.test$request_uri; }}
+            location / {{ limit_req zone=one burst=2; proxy_pass http://127.0.0.1:8000; }} }}"
+    );
+    import(&text, &["--server", "a.test", "--location", "/x"]).has(&[("limits.one.burst", "2")]);
+    import(&text, &["--server", "a.test:8080", "--location", "/x"]).is_refused("302");
+}
+
+#[test]
 fn endless_input_is_refused() {
     import("include nginx.conf;", &[]).is_refused("does a file include itself?");
     import(&"a {".repeat(100_000), &[]).is_refused("nest more than 32 deep");

@@ -7,7 +7,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (format, log) = bytes.split_at(bytes.iter().position(|b| *b == b'\n').unwrap_or(0));
     let format = String::from_utf8_lossy(format);
     let Ok(importer) = Importer::new(Options {
-        format: if format.is_empty() { "combined".into() } else { format.into() },
+        formats: vec![if format.is_empty() { "combined".into() } else { format.into() }],
         key: Key::Address,
         keep_keys: false,
         path: None,

@@ -22,9 +22,9 @@ pub struct Args {
     /// Logs, plain or gzipped, in any order; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// An nginx log_format string, or one of combined, ingress-nginx, envoy, haproxy, alb, cloudfront, caddy and traefik
+    /// An nginx log_format string, or one of combined, ingress-nginx, envoy, haproxy, alb, cloudfront, caddy and traefik. Repeat it for logs that mix layouts
     #[arg(long, value_name = "FORMAT", default_value = DEFAULT_FORMAT, allow_hyphen_values = true)]
-    log_format: String,
+    log_format: Vec<String>,
     /// What tells clients apart: address, forwarded-for, user, or a variable such as '$http_x_api_key'
     #[arg(long, default_value = "address")]
     key: Key,
@@ -66,7 +66,7 @@ pub fn main(args: &Args) -> CommandResult {
         notify(format_args!("warning: lines left out for {why}: {count}, the first at {first}"));
     }
     let (first, last) = import.calls.span().ok_or_else(|| match import.tally.filtered {
-        0 if args.log_format == DEFAULT_FORMAT => BadInput(
+        0 if args.log_format == [DEFAULT_FORMAT] => BadInput(
             "no line is in the common or combined format: ADDRESS - USER [TIME] \"REQUEST\" STATUS. \
              For another, give --log-format"
                 .into(),
@@ -84,7 +84,7 @@ pub fn main(args: &Args) -> CommandResult {
 fn read(args: &Args) -> Result<Import, LogError> {
     let second = |time: Option<Time>, open| time.map_or(open, |time| time.second);
     let importer = Importer::new(Options {
-        format: args.log_format.clone(),
+        formats: args.log_format.clone(),
         key: args.key.clone(),
         keep_keys: args.keep_keys,
         path: args.path.clone(),

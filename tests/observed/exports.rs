@@ -191,3 +191,112 @@ fn a_rate_follows_a_series_and_the_run_is_averaged_as_the_series_was() {
     fs::remove_file(folder.path().join("smooth.csv")).unwrap();
     assert!(said(&folder, "view out", 0).contains("35.0% in attempts"));
 }
+
+fn values(column: &str, file: &str, keys: &str) -> Result<Vec<f64>, String> {
+    let all = read(&format!("[observed.{column}]\nfile = 'exports/{file}'\n{keys}"))?;
+    Ok(points(&all[0]).iter().map(|point| point.1).collect())
+}
+
+/// CloudWatch's answer, with each series' minutes. Every count is 600.
+fn cloudwatch(series: &[&[u32]]) -> String {
+    let result = |(id, minutes): (usize, &&[u32])| {
+        let times: Vec<_> = minutes.iter().map(|it| 1_741_096_800 + 60 * it).collect();
+        let values = vec![600; times.len()];
+        serde_json::json!({ "Id": format!("m{id}"), "Label": "", "Timestamps": times, "Values": values })
+    };
+    let results: Vec<_> = series.iter().enumerate().map(result).collect();
+    serde_json::json!({ "MetricDataResults": results }).to_string()
+}
+
+#[test]
+fn a_sparse_series_has_the_period_of_its_file_or_the_period_is_asked_for() {
+    let keys = "series = 'Errors5xx'\nvalues = 'per_step'\ngaps = 'zero'";
+    let sparse = values("http_5xx", "cloudwatch-sparse.json", keys).unwrap();
+    assert_eq!(sparse, [0.0, 0.0, 0.0, 10.0, 0.0, 0.0]);
+
+    let dense: Vec<u32> = (0..20).collect();
+    let first = |series: &[&[u32]], more: &str| {
+        let keys = format!("series = 'm0'\nvalues = 'per_step'\n{more}");
+        from_text("http_5xx", &cloudwatch(series), &keys).map(|points| points[0].1)
+    };
+    assert_eq!(first(&[&[0, 6, 11, 17]], ""), Ok(10.0));
+    assert_eq!(first(&[&[0, 7], &dense], ""), Ok(10.0));
+    assert_eq!(first(&[&[0, 5, 10, 15]], ""), Ok(2.0));
+    for doubtful in [&[&[0, 5, 10, 15][..], &dense][..], &[&[0, 4, 10]]] {
+        assert!(first(doubtful, "").unwrap_err().contains("Set `step`"));
+        assert_eq!(first(doubtful, "step = '1m'"), Ok(10.0));
+    }
+    let rows = "Time,code,n\n14:00,200,9\n14:00,503,600\n14:01,200,9\n14:02,200,9\n14:03,503,600";
+    let errors = from_text("http_5xx", rows, "series = '503'\nvalues = 'per_step'");
+    assert_eq!(errors, Ok(vec![(0.0, 10.0), (180.0, 10.0)]));
+}
+
+#[test]
+fn a_missed_scrape_makes_no_dip() {
+    let counter = values("attempts", "prometheus-stale.json", "values = 'counter'\nsum = true");
+    assert_eq!(counter, Ok(vec![200.0; 12]));
+
+    // Two pods at 100/s each. The second is scraped at these times.
+    let all: Vec<u32> = (0..12).map(|n| n * 15).collect();
+    let without = |missed: &[u32]| all.iter().copied().filter(|it| !missed.contains(it)).collect();
+    let later = all.iter().map(|time| time + 7).collect();
+    let times: [Vec<u32>; 4] = [without(&[60, 75]), without(&[0]), without(&[150, 165]), later];
+    for second in &times {
+        for (kind, rise) in [("counter", 100), ("per_second", 0)] {
+            let rows = |pod: &str, times: &[u32]| -> String {
+                times.iter().map(|time| format!("{time},{pod},{}\n", 100 + rise * time)).collect()
+            };
+            let text = format!("t_s,pod,n\n{}{}", rows("a", &all), rows("b", second));
+            let sum = from_text("attempts", &text, &format!("values = '{kind}'")).unwrap();
+            assert!(sum.len() >= 9 && sum.iter().all(|it| it.1 == 200.0), "{second:?}: {sum:?}");
+        }
+    }
+    let replaced = "t_s,old,new\n0,5,\n1,5,\n2,5,\n3,5,\n4,,5\n5,,5\n6,,5\n7,,5";
+    assert_eq!(from_text("attempts", replaced, "sum = true").unwrap().len(), 8);
+}
+
+#[test]
+fn other_ordinary_files_give_their_points() {
+    let console = values("attempts", "cloudwatch-console.csv", "values = 'per_step'").unwrap();
+    assert_eq!(console[..2], [100.0, 101.0]);
+    #[rustfmt::skip]
+    let cases: [(_, _, _, &[f64]); 6] = [
+        ("call_p99_ms", "cloudwatch-p99.json", "", &[250.0, 260.0, 270.0, 280.0]),
+        ("call_p99_ms", "grafana-infinity.csv", "", &[350.0, 1200.0, 900.0]),
+        ("attempts", "grafana-msg.csv", "", &[120.0, 1200.0, 900.0]),
+        ("attempts", "no-header.csv", "", &[5.0, 7.0, 9.0]),
+        ("attempts", "two-headers.csv", "series = 'web'", &[5.0, 7.0, 9.0]),
+        ("attempts", "result-list.json", "", &[7.0, 9.0, 6.0]),
+    ];
+    for (column, file, keys, expected) in cases {
+        assert_eq!(values(column, file, keys).as_deref(), Ok(expected), "{file}");
+    }
+    for (text, keys) in [
+        ("Time,n\n13:59,\n14:00,2 rows/s\n14:01,180 msgs/m\n14:02,NaN req/s", "start = '14:00'"),
+        ("Time,web,api\n,req/min,req/min\n14:00,120,1\n14:01,180,1", "series = 'web'"),
+        ("Time,Requests per minute\n14:00,120\n14:01,180\n14:02,#DIV/0!", ""),
+    ] {
+        assert_eq!(from_text("attempts", text, keys), Ok(by_minute(&[2.0, 3.0])), "{text}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_serve_is_told_its_own_fault() {
+    let error = |file| values("attempts", file, "").unwrap_err();
+    assert!(error("cloudwatch-console.csv").contains("\"per_step\" for a Sum"));
+    assert!(error("prometheus-native.json").contains("native histograms"));
+    for (text, named) in [
+        ("<!DOCTYPE html><title>Sign in</title>", "a web page"),
+        ("PK\u{3}\u{4}", "a workbook"),
+        ("", "no series"),
+        ("[]", "no series"),
+        (r#"[{"metric":{},"value":[1741096800,"5"]}]"#, "instant query"),
+        ("metric,14:00,14:01,14:02\nrequests,5,7,9", "Transpose"),
+        ("Time,RequestCount_Sum\n14:00,6000\n14:01,6060", "a count for each step"),
+        ("Time,sum(increase(hits[1m]))\n14:00,6000\n14:01,6060", "a count for each step"),
+        ("Time,le,n\n14:00,0.1,5\n14:00,1,9\n14:01,0.1,5\n14:01,1,9", "buckets"),
+    ] {
+        let error = from_text("attempts", text, "").unwrap_err();
+        assert!(error.contains(named), "{text}: {error}");
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use super::escapes::Escapes;
 use super::time::Time;
 
 /// What a variable holds.
@@ -15,13 +16,14 @@ pub(super) enum Field {
     Request,
     Method,
     Target,
+    Query,
     Status,
     Number,
     Other,
 }
 
 /// Where a format has several variables for one field, the earliest here that has a value counts.
-const VARIABLES: [(Field, &[&str]); 10] = [
+const VARIABLES: [(Field, &[&str]); 11] = [
     (Field::Time, &["msec", "time_iso8601", "time_local"]),
     (Field::Address, &["remote_addr", "realip_remote_addr", "proxy_protocol_addr", "the_real_ip"]),
     (
@@ -39,6 +41,7 @@ const VARIABLES: [(Field, &[&str]); 10] = [
     (Field::Request, &["request"]),
     (Field::Method, &["request_method"]),
     (Field::Target, &["request_uri", "uri", "document_uri"]),
+    (Field::Query, &["args", "query_string"]),
     (Field::Status, &["status"]),
     (
         Field::Number,
@@ -88,6 +91,7 @@ impl Field {
             | Self::User
             | Self::Request
             | Self::Target
+            | Self::Query
             | Self::Other => true,
         }
     }
@@ -101,6 +105,7 @@ pub(super) struct Fields<'a> {
     pub key: Option<&'a str>,
     /// An address in the line's prefix, which may be a virtual host's or the real client's.
     pub prefix_address: Option<IpAddr>,
+    pub escapes: Escapes,
 }
 
 impl<'a> Fields<'a> {
@@ -144,7 +149,22 @@ impl<'a> Fields<'a> {
             Some((scheme, rest)) if !scheme.contains('/') => rest,
             _ => target,
         };
-        Some(after_scheme.find('/').map_or("/", |start| &after_scheme[start..]))
+        let whole_site = if target == "*" { target } else { "/" };
+        Some(after_scheme.find(['/', '?']).map_or(whole_site, |start| &after_scheme[start..]))
+    }
+
+    /// The URL that was asked for, without its scheme and host.
+    pub fn url(&self) -> Option<String> {
+        let path = self.path()?;
+        let root = if path.starts_with('?') { "/" } else { "" };
+        // `$request` and `$request_uri` have their own query, and `$args` may have been rewritten.
+        let is_bare = self.get(Field::Request).is_none()
+            && self.values[Field::Target as usize].is_some_and(|(rank, _)| rank > 0);
+        let url = match self.get(Field::Query).filter(|_| is_bare && !path.contains('?')) {
+            Some(query) => format!("{root}{path}?{query}"),
+            None => format!("{root}{path}"),
+        };
+        Some(self.escapes.undo(&url))
     }
 
     /// Whether `ADDRESS IDENT USER`, the start of the common format, can be read in only one way.
@@ -165,8 +185,9 @@ pub(super) fn is_set(value: &str) -> bool {
 }
 
 fn target_of(request: &str) -> Option<&str> {
-    let mut words = request.split(' ');
-    words.next().filter(|word| is_set(word) && Field::Method.accepts(word)).and(words.next())
+    let (method, rest) = request.split_once(' ')?;
+    let target = rest.rsplit_once(" HTTP/").or(rest.split_once(' ')).map_or(rest, |it| it.0);
+    (is_set(method) && Field::Method.accepts(method)).then_some(target)
 }
 
 /// An IP address, with or without a port.

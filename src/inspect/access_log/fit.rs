@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use rustc_hash::FxHashSet;
 
 use super::fields::{Fields, ip};
-use super::guess::{self, Resemblance};
+use super::guess::{self, Mixture, Resemblance};
 use super::{LogError, Skip};
 
 /// Lines kept from those that do not fit, to say what they resemble.
@@ -44,16 +44,30 @@ impl Fit {
         Skip::Misfit
     }
 
-    /// Refuses a file whose requests are mostly in another format. An error log among access logs
-    /// is not one: its lines are only counted.
+    /// Refuses a file in which over a tenth of the requests are in another format. An error log
+    /// among access logs is not one: its lines are only counted.
     pub fn check(self, name: &str) -> Result<(), LogError> {
-        if self.misfits > self.fitting {
-            let mut guesses: Vec<_> =
-                self.samples.iter().filter_map(|it| guess::resemblance(it)).collect();
-            if !guesses.is_empty() && (self.fitting == 0 || 2 * guesses.len() > self.samples.len())
-            {
-                return Err(LogError::OtherFormat(name.into(), guesses.swap_remove(0)));
+        let (mut others, mut requests) = (Vec::<Resemblance>::new(), 0);
+        for (line, guess) in
+            self.samples.iter().filter_map(|it| Some((it, guess::resemblance(it)?)))
+        {
+            requests += 1;
+            if !others.iter().any(|known| *known == guess || known.fits(line)) {
+                others.push(guess);
             }
+        }
+        let lost = self.misfits * requests / self.samples.len().max(1) as u64;
+        match others.len() {
+            0 => {}
+            1 if self.fitting == 0 => {
+                return Err(LogError::OtherFormat(name.into(), others.remove(0)));
+            }
+            _ if self.fitting == 0 => return Err(LogError::Mixed(name.into(), Mixture(others))),
+            // The last line of a log that is still being written may be cut short.
+            _ if lost > 1 && 9 * lost > self.fitting => {
+                return Err(LogError::PartlyOther(name.into(), Mixture(others)));
+            }
+            _ => {}
         }
         // A server has fewer addresses than clients, so a first field that varies less is its own.
         let is_server = self.first_addresses.len() < self.second_addresses.len().max(2);

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::escapes::Escapes;
 use super::fields::{Field, Fields};
 use super::format_error::{FormatError, MAX_BYTES};
 use super::named::NAMED;
@@ -14,12 +15,25 @@ pub(super) struct Format {
 
 #[derive(Debug)]
 enum Layout {
-    Text(Pattern),
+    Text(Pattern, Escapes),
     /// The keys that lead to each value, with its pattern. Their order in a line does not matter.
     Json(Vec<(Vec<String>, Pattern)>),
 }
 
 impl Format {
+    /// Reads a line by the first of `given` that it fits.
+    pub fn any_of(given: &[String], key: &str) -> Result<Self, FormatError> {
+        let each = given.iter().map(|it| Self::new(it, key)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { layouts: each.into_iter().flat_map(|format| format.layouts).collect() })
+    }
+
+    pub fn text(layout: &str, escapes: Escapes, key: &str) -> Result<Self, FormatError> {
+        if layout.len() > MAX_BYTES {
+            return Err(FormatError::TooLong);
+        }
+        Ok(Self { layouts: vec![Layout::Text(Pattern::new(layout, "", key)?, escapes)] })
+    }
+
     /// `key` is the variable that `--key` names.
     pub fn new(given: &str, key: &str) -> Result<Self, FormatError> {
         let name = given.trim().to_lowercase().replace('_', "-");
@@ -27,7 +41,9 @@ impl Format {
             Some(named) => (named.layouts.iter())
                 .map(|(text, optional)| match json_template(text) {
                     Some(json) => Layout::json(&json, key),
-                    None => Pattern::new(text, optional, key).map(Layout::Text),
+                    None => {
+                        Pattern::new(text, optional, key).map(|it| Layout::Text(it, named.escapes))
+                    }
                 })
                 .collect::<Result<_, _>>()?,
             None if given.len() > MAX_BYTES => return Err(FormatError::TooLong),
@@ -35,7 +51,8 @@ impl Format {
             None => {
                 let text = from_directive(given);
                 // Without `escape=json`, or with an empty number, nginx's JSON is valid only as text.
-                let as_text = Pattern::new(&text, "", key).map(Layout::Text);
+                let as_text =
+                    Pattern::new(&text, "", key).map(|it| Layout::Text(it, Escapes::Backslash));
                 let as_json = json_template(&text).map(|json| Layout::json(&json, key));
                 as_json.into_iter().chain([as_text]).collect::<Result<_, _>>()?
             }
@@ -45,7 +62,7 @@ impl Format {
 
     pub fn variables(&self) -> Vec<(&str, Field)> {
         let patterns = self.layouts.iter().flat_map(|layout| match layout {
-            Layout::Text(pattern) => vec![pattern],
+            Layout::Text(pattern, _) => vec![pattern],
             Layout::Json(members) => members.iter().map(|member| &member.1).collect(),
         });
         patterns.flat_map(Pattern::variables).collect()
@@ -56,7 +73,10 @@ impl Format {
         for layout in &self.layouts {
             let values;
             let fields = match layout {
-                Layout::Text(pattern) => pattern.match_line(line),
+                Layout::Text(pattern, escapes) => pattern.match_line(line).map(|mut fields| {
+                    fields.escapes = *escapes;
+                    fields
+                }),
                 Layout::Json(members) => {
                     values = json_values(members, line);
                     values.as_ref().and_then(|values| match_json(members, values))

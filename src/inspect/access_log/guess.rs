@@ -8,6 +8,7 @@ use super::named::NAMED;
 use super::time::Time;
 
 const OTHER: &str = "$other";
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const ADDRESS: &str = "$remote_addr";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +21,35 @@ pub enum Resemblance {
         .0
     )]
     Sketch(String),
+}
+
+/// The formats that a file's lines are in, where one is not enough.
+#[derive(Debug)]
+pub struct Mixture(pub(super) Vec<Resemblance>);
+
+impl std::fmt::Display for Mixture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let lacks_client = |it: &Resemblance| it.format().contains("$address");
+        if self.0.iter().any(lacks_client) {
+            write!(f, ", with the client's field renamed to {ADDRESS}")?;
+        }
+        write!(f, ":")?;
+        self.0.iter().try_for_each(|it| write!(f, "\n  --log-format '{}'", it.format()))
+    }
+}
+
+impl Resemblance {
+    fn format(&self) -> &str {
+        match self {
+            Self::Named(name) => name,
+            Self::Sketch(format) => format,
+        }
+    }
+
+    pub(super) fn fits(&self, line: &str) -> bool {
+        let format = Format::new(self.format(), "remote_addr");
+        format.is_ok_and(|format| format.with_fields(line, |_| ()).is_some())
+    }
 }
 
 /// Nothing, if the line is not a request's at all.
@@ -46,7 +76,8 @@ pub(super) fn sketch(line: &str) -> Option<String> {
     if names.addresses == 1 {
         format = format.replace("$address1", ADDRESS);
     }
-    let is_request = format.contains("$time_") && format.contains("$request");
+    let has_target = format.replace("$request_method", "").contains("$request");
+    let is_request = format.contains("$time_") && has_target;
     (is_request && !line.contains(", request: \"")).then_some(format)
 }
 
@@ -74,6 +105,7 @@ impl Names {
             _ if Time::parse(value).is_some() && value.contains('/') => "$time_local",
             _ if Time::parse(value).is_some() => "$time_iso8601",
             Some((method, _)) if Field::Method.accepts(method) && value.contains('/') => "$request",
+            None if METHODS.contains(&value) => "$request_method",
             None if value.starts_with('/') => "$request_uri",
             None if value.len() == 3 && matches!(value.parse(), Ok(100..600)) => "$status",
             _ => return None,

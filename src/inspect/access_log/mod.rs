@@ -3,6 +3,7 @@
 //! A log may hold credentials in any field, so no message quotes it, and a key that is not an
 //! address is written as a label.
 
+mod escapes;
 mod fields;
 mod fit;
 mod format;
@@ -18,11 +19,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::str::FromStr;
 
+use self::escapes::Escapes;
 use self::fields::{Field, Fields, ip};
 use self::fit::Fit;
 use self::format::Format;
 use self::format_error::FormatError;
-use self::guess::Resemblance;
+use self::guess::{Mixture, Resemblance};
 use self::input::{Line, Lines};
 pub use self::named::DEFAULT as DEFAULT_FORMAT;
 pub use self::time::Time;
@@ -88,10 +90,10 @@ pub enum Keep {
     Query,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
-    /// A name, or an nginx `log_format` string.
-    pub format: String,
+    /// Each is a name, or an nginx `log_format` string.
+    pub formats: Vec<String>,
     pub key: Key,
     /// Whether keys that may be credentials are written as they are.
     pub keep_keys: bool,
@@ -115,6 +117,12 @@ pub enum LogError {
     TooManyCalls,
     #[error("{0} does not fit the log format. {1}")]
     OtherFormat(String, Resemblance),
+    #[error("{0} mixes layouts. Give one format for each{1}")]
+    Mixed(String, Mixture),
+    #[error(
+        "{0} mixes layouts, and only some fit. Beside --log-format for those, give one for each other{1}"
+    )]
+    PartlyOther(String, Mixture),
     #[error("the lines of {0} start with two addresses, and either could be the client. {1}")]
     TwoAddresses(String, Resemblance),
 }
@@ -132,6 +140,8 @@ pub enum Skip {
     LongAddress,
     #[error("a request that could leave the target's path, or that fetches no URL")]
     NotReplayable,
+    #[error("a URL that the server cut short")]
+    CutShort,
 }
 
 /// Lines left out for one reason.
@@ -179,12 +189,18 @@ pub struct Import {
 impl Importer {
     /// Checks that the format has all that the options need.
     pub fn new(options: Options) -> Result<Self, LogError> {
+        let format = Format::any_of(&options.formats, options.key.variable())?;
+        Self::with_format(options, format)
+    }
+
+    fn with_format(options: Options, format: Format) -> Result<Self, LogError> {
         let key = options.key.variable();
-        let format = Format::new(&options.format, key)?;
         let variables = format.variables();
         let has = |fields: &[Field]| variables.iter().any(|(_, field)| fields.contains(field));
         let has_requests = has(&[Field::Request, Field::Target]);
         let has_lines = has(&[Field::Request]) || has(&[Field::Method]) && has(&[Field::Target]);
+        let has_queries = has(&[Field::Request, Field::Query])
+            || variables.iter().any(|(name, _)| *name == "request_uri");
         let has_key = match options.key {
             Key::Address => has(&[Field::Address, Field::ForwardedFor]),
             Key::ForwardedFor => has(&[Field::ForwardedFor]),
@@ -195,7 +211,12 @@ impl Importer {
             (has_key, key, "--key"),
             (has_requests || options.path.is_none(), "request or $request_uri", "--path"),
             (has(&[Field::Status]) || !options.skip_refused, "status", "--skip-refused"),
-            (has_lines || options.keep == Keep::Nothing, "request", "--keep-paths"),
+            (
+                has_lines || options.keep == Keep::Nothing,
+                "request, or $request_method with $request_uri",
+                "--keep-paths",
+            ),
+            (has_queries || options.keep != Keep::Query, "request_uri or $args", "--keep-queries"),
         ];
         if let Some((_, variable, user)) = needs.into_iter().find(|need| !need.0) {
             return Err(FormatError::Lacks(format!("${variable}"), user).into());
@@ -207,6 +228,7 @@ impl Importer {
     pub fn read(&self, name: &str, input: impl Read, into: &mut Import) -> Result<(), LogError> {
         let failed = |error| LogError::Read(name.into(), error);
         let (mut lines, mut fit) = (Lines::new(input).map_err(failed)?, Fit::default());
+        let mut announced = None;
         for number in 1_u64.. {
             let skip = |why, tally: &mut Tally| {
                 let first = || Skipped { count: 0, first: format!("{name}:{number}") };
@@ -220,11 +242,23 @@ impl Importer {
                 }
                 Some(Line::Text(text)) => text,
             };
+            if let Some(layout) = named::cloudfront_layout(&text)
+                && self.options.formats.iter().any(|it| it.eq_ignore_ascii_case(named::CLOUDFRONT))
+            {
+                let format = Format::text(&layout, Escapes::Percent, self.options.key.variable())?;
+                announced = Some(Self::with_format(self.options.clone(), format)?);
+            }
+            let reader = announced.as_ref().unwrap_or(self);
             let is_entry = |line: &&str| !line.trim().is_empty() && !line.starts_with('#');
             for line in text.lines().flat_map(|line| line.split('\r')).filter(is_entry) {
-                let added = self.format.with_fields(line, |fields| {
+                let added = reader.format.with_fields(line, |fields| {
                     fit.fits(line, fields);
-                    self.add(fields, into)
+                    // HAProxy logs only so much of a request.
+                    let is_cut = fields.escapes == Escapes::Hash && !line.contains(" HTTP/");
+                    if is_cut && fields.path().is_some() && self.options.keep != Keep::Nothing {
+                        return Err(Skip::CutShort);
+                    }
+                    reader.add(fields, into)
                 });
                 if let Err(why) = added.unwrap_or_else(|| Err(fit.misfits(line))) {
                     skip(why, &mut into.tally);
@@ -263,7 +297,7 @@ impl Importer {
         let hidden = (may_be_secret && chosen.is_some()) || key.is_some_and(|key| !is_address(key));
         let line = match options.keep {
             Keep::Nothing => None,
-            Keep::Path | Keep::Query => Some(self.line(fields, path, tally)?),
+            Keep::Path | Keep::Query => Some(self.line(fields, tally)?),
         };
         calls.push(time, key.unwrap_or(UNKNOWN), hidden && !options.keep_keys, line);
         tally.refused += u64::from(refused);
@@ -274,25 +308,19 @@ impl Importer {
     }
 
     /// A request's method and path, as a trace keeps them.
-    fn line(
-        &self,
-        fields: &Fields,
-        path: &str,
-        tally: &mut Tally,
-    ) -> Result<(String, String), Skip> {
+    fn line(&self, fields: &Fields, tally: &mut Tally) -> Result<(String, String), Skip> {
         let method = fields.method().ok_or(Skip::NotHttp)?;
+        let path = fields.url().ok_or(Skip::NotHttp)?;
         let kept = match path.split_once('?') {
             Some((bare, _)) if self.options.keep == Keep::Path => bare,
-            _ => path,
+            _ => &path,
         };
-        // nginx logs a quote, a backslash and any byte outside ASCII as `\xNN`.
-        let escaped = kept.replace("\\x", "%");
-        if method == "CONNECT" || check_path(&escaped).is_err() {
+        if method == "CONNECT" || check_path(kept).is_err() {
             return Err(Skip::NotReplayable);
         }
         tally.not_safe += u64::from(!SAFE_METHODS.contains(&method));
         tally.queries_dropped += u64::from(kept.len() < path.len());
-        Ok((method.into(), escaped))
+        Ok((method.into(), kept.into()))
     }
 }
 

@@ -211,11 +211,14 @@ fn parts(text: &str, key: &str) -> Result<Vec<Part>, FormatError> {
         let has_blanks = matches!(field, Field::Time | Field::Request | Field::User)
             || (field == Field::Other && name.starts_with("http_"));
         let variable = Variable { is_key: key == name, name, field, rank, has_blanks };
-        let is_idle = |it: &Variable| it.field == Field::Other && !it.is_key;
+        let is_idle = |it: &Variable| matches!(it.field, Field::Other | Field::Query) && !it.is_key;
         match parts.last_mut() {
             // `$host$request_uri` and `$uri$is_args$args` are each one target.
             Some(Part::Variable(last)) if is_idle(last) && field == Field::Target => {
                 *last = variable
+            }
+            Some(Part::Variable(last)) if last.field == Field::Target && field == Field::Query => {
+                last.name = "request_uri".into()
             }
             Some(Part::Variable(_)) if is_idle(&variable) => {}
             Some(Part::Variable(last)) => {

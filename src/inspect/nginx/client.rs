@@ -65,15 +65,12 @@ impl Client {
         let mut variables = Variables::new(definitions);
         let assumed = |text: &str, why| Value::from(text).assuming([why]);
         let (listener, server) = (&entry.listener, entry.listener.server);
-        let on_port = |flag| {
-            listener.has(flag) || servers.at(listener.endpoint).iter().any(|it| it.has(flag))
-        };
-        let is_tls =
-            on_port("ssl") || on_port("quic") || server.first("ssl").is_some_and(|it| it.has("on"));
+        let is_tls = servers.is_tls(listener);
         variables.set("scheme", assumed(if is_tls { "https" } else { "http" }, Assumption::Scheme));
         let is_socket = listener.endpoint.host.starts_with(SOCKET);
         variables.set("remote_addr", if is_socket { SOCKET.into() } else { self.address.clone() });
-        let relayed = if on_port("proxy_protocol") { self.address.clone() } else { "".into() };
+        let is_relayed = servers.address_has(listener, "proxy_protocol");
+        let relayed = if is_relayed { self.address.clone() } else { "".into() };
         variables.set("proxy_protocol_addr", relayed);
         variables.set("request_method", assumed("GET", Assumption::Method));
         variables.set("http_user_agent", assumed("herdsim", Assumption::UserAgent));

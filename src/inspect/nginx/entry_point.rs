@@ -35,7 +35,7 @@ pub fn entry<'a>(
         name_and_port(wanted.as_deref().filter(|it| !it.starts_with('#')).unwrap_or_default());
     let is_asked = |it: &Listener| port.is_none_or(|port| port == it.endpoint.port);
     let listener =
-        listeners(scope.server()).into_iter().min_by_key(|it| (!is_asked(it), !it.has("ssl")));
+        listeners(scope.server()).into_iter().min_by_key(|it| (!is_asked(it), !servers.is_tls(it)));
     let (listener, host) =
         (listener.expect("a server listens"), Some(host.to_string()).filter(|it| !it.is_empty()));
     let scope = match location.map(str::trim) {

@@ -53,10 +53,17 @@ impl<'a> Pass<'a> {
         scope.inherited(&format!("{}_{name}", self.module))
     }
 
-    /// The group's servers that take requests while all is well.
+    /// The group's servers that are not marked `down`.
+    pub fn live(&self) -> Vec<&'a Directive> {
+        let all = self.group.iter().flat_map(|group| group.all("server"));
+        all.filter(|server| !server.has("down")).collect()
+    }
+
+    /// Those that take requests while all is well: the backups, if there is no other.
     pub fn members(&self) -> Vec<&'a Directive> {
-        let in_use = |server: &&Directive| !server.has("down") && !server.has("backup");
-        self.group.iter().flat_map(|group| group.all("server")).filter(in_use).collect()
+        let (backups, primary): (Vec<_>, _) =
+            self.live().into_iter().partition(|it| it.has("backup"));
+        if primary.is_empty() { backups } else { primary }
     }
 
     /// Where it may connect. Only HTTP can reach a `server` block.

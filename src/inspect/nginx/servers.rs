@@ -126,6 +126,18 @@ impl<'a> Servers<'a> {
         self.upstreams.get(&name.to_lowercase()).copied()
     }
 
+    /// Whether any server's `listen` sets this for the address, as it then holds for them all.
+    pub fn address_has(&self, listener: &Listener, parameter: &str) -> bool {
+        listener.has(parameter) || self.at(listener.endpoint).iter().any(|it| it.has(parameter))
+    }
+
+    pub fn is_tls(&self, listener: &Listener) -> bool {
+        let is_on = |it: &Listener| it.server.first("ssl").is_some_and(|line| line.has("on"));
+        ["ssl", "quic"].iter().any(|parameter| self.address_has(listener, parameter))
+            || is_on(listener)
+            || default(self.at(listener.endpoint)).is_some_and(|it| is_on(&it))
+    }
+
     /// The servers of this nginx that a connection from itself to `endpoint` reaches.
     pub fn at(&self, endpoint: Endpoint) -> &[Listener<'a>] {
         let on_any = self.by_address.get(&Endpoint { host: "", ..endpoint }.key());

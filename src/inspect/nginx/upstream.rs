@@ -74,8 +74,15 @@ pub fn read<'a>(pass: &Pass<'a>, scope: &Scope<'a>, notes: &Notes) -> Upstream {
         upstream.tries = upstream.tries.min(tries);
         notes.modelled(line, format!("at most {tries}, and one for each server"));
     }
-    if let Some(group) = pass.group.filter(|_| servers.len() > 1) {
-        upstream.ejection = ejection(&upstream, group, &servers, notes);
+    // nginx spares only the server of a group that lists no other, be it `down` or a backup.
+    if let Some(group) = pass.group.filter(|group| group.all("server").count() > 1) {
+        match servers.len() {
+            0 => notes.trap(group, "every server is `down`, so nginx answers 502 to all it admits"),
+            1 if pass.live().len() > 1 => {
+                notes.approximated(group, "`max_fails` is left out: the backup would take over");
+            }
+            _ => upstream.ejection = ejection(&upstream, group, &servers, notes),
+        }
     }
 
     for line in pass.dropping_retry_after(scope) {

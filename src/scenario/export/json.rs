@@ -9,16 +9,24 @@ use super::{Cell, Clock, Export, ExportError, Place, Result, Series, Source, clo
 type Listed<'a> = (Series, Vec<(&'a Value, &'a Value)>);
 
 pub fn parse(text: &str) -> Result<Export> {
-    let json: Value =
-        serde_json::from_str(text).map_err(|why| ExportError::Json(why.to_string()))?;
+    let documents = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let documents = documents.collect::<serde_json::Result<Vec<_>>>();
+    let documents = documents.map_err(|why| ExportError::Json(why.to_string()))?;
+    let mut results = Vec::new();
+    for document in &documents {
+        find_results(document, &mut results)?;
+    }
+    let any_has = |key: &str| results.iter().any(|result| result.get(key).is_some());
     let (source, listed) = match () {
-        () if json["status"] == "error" => {
-            return Err(ExportError::FailedQuery(text_of(&json["error"])));
+        () if any_has("values") => (Source::Prometheus, prometheus(&results)),
+        () if any_has("histograms") => return Err(ExportError::NativeHistograms),
+        () if any_has("metric") && any_has("value") => return Err(ExportError::InstantQuery),
+        () if any_has("Timestamps") => {
+            let is_cut = documents.last().is_some_and(|page| page["NextToken"].is_string());
+            (Source::CloudWatch, metric_data(&results, is_cut.then_some("PartialData"))?)
         }
-        () if json["data"]["resultType"] == "matrix" => (Source::Prometheus, prometheus(&json)),
-        () if json["data"]["resultType"].is_string() => return Err(ExportError::InstantQuery),
-        () if json["MetricDataResults"].is_array() => (Source::CloudWatch, metric_data(&json)?),
-        () if json["Datapoints"].is_array() => (Source::CloudWatch, metric_statistics(&json)),
+        () if any_has("Datapoints") => (Source::CloudWatch, metric_statistics(&results)),
+        () if results.is_empty() => return Err(ExportError::Empty),
         () => return Err(ExportError::UnknownJson),
     };
     let mut export = Export {
@@ -44,6 +52,25 @@ pub fn parse(text: &str) -> Result<Export> {
     Ok(export)
 }
 
+/// Each series' own object, in a whole answer or in the part of one that `jq` has left.
+fn find_results<'a>(json: &'a Value, results: &mut Vec<&'a Value>) -> Result<()> {
+    if json["status"] == "error" {
+        return Err(ExportError::FailedQuery(text_of(&json["error"])));
+    }
+    if json["resultType"].as_str().is_some_and(|kind| kind != "matrix") {
+        return Err(ExportError::InstantQuery);
+    }
+    let inner = ["data", "result", "MetricDataResults"].iter().find_map(|key| json.get(key));
+    match (inner, json) {
+        (Some(inner), _) => find_results(inner, results),
+        (None, Value::Array(list)) => list.iter().try_for_each(|it| find_results(it, results)),
+        (None, _) => {
+            results.push(json);
+            Ok(())
+        }
+    }
+}
+
 fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
@@ -52,9 +79,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn prometheus(json: &Value) -> Vec<Listed<'_>> {
+fn prometheus<'a>(results: &[&'a Value]) -> Vec<Listed<'a>> {
     let mut all = Vec::new();
-    for result in items(&json["data"]["result"]) {
+    for &result in results {
         let labels = result["metric"].as_object().into_iter().flatten();
         let labels = labels.filter(|it| it.0 != "__name__").map(|it| (it.0.clone(), text_of(it.1)));
         let name = result["metric"]["__name__"].as_str().unwrap_or_default().into();
@@ -64,14 +91,14 @@ fn prometheus(json: &Value) -> Vec<Listed<'_>> {
     all
 }
 
-/// A result that spans several pages is listed once for each.
-fn metric_data(json: &Value) -> Result<Vec<Listed<'_>>> {
+/// A result that spans several pages is listed once for each. `unfinished` is the status that
+/// shows a result to be cut short, if the last page is not there.
+fn metric_data<'a>(results: &[&'a Value], unfinished: Option<&str>) -> Result<Vec<Listed<'a>>> {
     let mut all = IndexMap::<_, Listed>::new();
-    for result in items(&json["MetricDataResults"]) {
+    for &result in results {
         let (times, values) = (items(&result["Timestamps"]), items(&result["Values"]));
         let status = result["StatusCode"].as_str().unwrap_or_default();
-        let is_cut = status == "PartialData" && json["NextToken"].is_string();
-        if is_cut || ["InternalError", "Forbidden"].contains(&status) {
+        if unfinished == Some(status) || ["InternalError", "Forbidden"].contains(&status) {
             return Err(ExportError::FailedQuery(status.into()));
         }
         if items(&result["Timestamps"]).count() != items(&result["Values"]).count() {
@@ -85,13 +112,25 @@ fn metric_data(json: &Value) -> Result<Vec<Listed<'_>>> {
     Ok(all.into_values().collect())
 }
 
-/// The older `get-metric-statistics`.
-fn metric_statistics<'a>(json: &'a Value) -> Vec<Listed<'a>> {
-    let listed = |statistic: &str| {
-        let labels = vec![("statistic".into(), statistic.into())];
-        let point = |point: &'a Value| Some((&point["Timestamp"], point.get(statistic)?));
-        let series = Series { name: text_of(&json["Label"]), labels, cells: Vec::new() };
-        (series, items(&json["Datapoints"]).filter_map(point).collect())
-    };
-    ["Sum", "Average", "Minimum", "Maximum", "SampleCount"].map(listed).into()
+/// The older `get-metric-statistics`. Its percentiles are under `ExtendedStatistics`.
+fn metric_statistics<'a>(results: &[&'a Value]) -> Vec<Listed<'a>> {
+    let mut all = IndexMap::<_, Listed>::new();
+    for &result in results {
+        for point in items(&result["Datapoints"]) {
+            let members = [point, &point["ExtendedStatistics"]].map(Value::as_object);
+            let statistics = members.into_iter().flatten().flatten();
+            for (statistic, value) in statistics.filter(|it| it.0 != "Timestamp") {
+                if !value.is_number() {
+                    continue;
+                }
+                let name = text_of(&result["Label"]);
+                let unit = point["Unit"].as_str().map(|unit| ("unit".into(), unit.into()));
+                let labels = [("statistic".into(), statistic.clone())].into_iter().chain(unit);
+                let series = Series { name: name.clone(), labels: labels.collect(), cells: vec![] };
+                let listed = all.entry((name, statistic)).or_insert((series, Vec::new()));
+                listed.1.push((&point["Timestamp"], value));
+            }
+        }
+    }
+    all.into_values().collect()
 }

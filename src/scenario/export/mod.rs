@@ -8,19 +8,26 @@ mod json;
 mod number;
 mod points;
 mod select;
+mod step;
+mod sum;
 mod table;
 
 pub use self::clock::{Clock, Moment};
 pub use self::number::Decimal;
 pub use self::points::{Reading, Samples, TimeUnit, Values};
+use crate::units::Nanos;
 
 /// Why a file cannot be used. Nothing is quoted from one that has no column of times.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ExportError {
     #[error(
-        "found no header above a column of times. It needs dates, Unix times, or seconds under a name such as `t_s`"
+        "found no column of times beside one of numbers. It needs dates with times of day, Unix times, or seconds under a name such as `t_s`"
     )]
     NoTimeColumn,
+    #[error("its times run along a row. Transpose it, so that each row has one time")]
+    Transposed,
+    #[error("it is {0}, and not CSV or JSON")]
+    OtherFile(&'static str),
     #[error(
         "line {line}: `{text}` is not a time like the others. Write them as 2025-03-04 14:00:00"
     )]
@@ -45,6 +52,10 @@ pub enum ExportError {
     FailedQuery(String),
     #[error("it is the answer to an instant query. Ask `/api/v1/query_range`")]
     InstantQuery,
+    #[error(
+        "it holds native histograms, which are not one number a point. Ask for `histogram_quantile(0.99, rate(…))` or `histogram_count(rate(…))`"
+    )]
+    NativeHistograms,
     #[error("it has no series with points")]
     Empty,
     #[error("no series matches `{wanted}`. It has {known}{}", if *.single { ". Grafana exports only one series unless you choose \"Series joined by time\"" } else { "" })]
@@ -55,6 +66,12 @@ pub enum ExportError {
     SeveralSeries(String),
     #[error("`{0}` is no count, so its series cannot be added up. Choose one with `series`")]
     NotAdditive(&'static str),
+    #[error(
+        "these are a histogram's buckets or quantiles, which do not add up to its calls. Choose its `_count`, or one with `series`"
+    )]
+    Buckets,
+    #[error("it has too many series to add up. Add them up in the query")]
+    TooManyParts,
     #[error("{at}: `{text}` is not a number with a unit that herdsim knows")]
     Number { at: Place, text: String },
     #[error("{at}: `{text}` is negative")]
@@ -79,6 +96,14 @@ pub enum ExportError {
         "the series looks like a running total. Set `values` to \"counter\", or to \"per_second\" if it is a rate"
     )]
     LooksLikeCounter,
+    #[error(
+        "the series is named like a count for each step. Set `values` to \"per_step\", or to \"per_second\" if it is a rate"
+    )]
+    LooksPerStep,
+    #[error(
+        "its counts may be for {0} each, or for less with the zeros left out. Set `step` to the period of the query"
+    )]
+    Step(Nanos),
     #[error("the series has times with no unit. Set `unit` to \"s\" or \"ms\"")]
     NoTimeUnit,
     #[error("`start` is not a time that this file can have. {0}")]
@@ -138,10 +163,33 @@ pub struct Export {
 
 impl Export {
     pub fn parse(text: &str) -> Result<Self> {
-        let is_json = text.trim_start().starts_with('{');
+        const OTHERS: [(&str, &str); 6] = [
+            ("PK\u{3}", "a workbook or a zip archive"),
+            ("\u{1f}", "compressed"),
+            ("\u{fffd}PNG", "a picture"),
+            ("%PDF", "a PDF"),
+            ("<", "a web page or XML"),
+            ("# HELP", "one scrape of a `/metrics` page"),
+        ];
+        let start = text.trim_start();
+        if let Some((_, what)) = OTHERS.iter().find(|other| start.starts_with(other.0)) {
+            return Err(ExportError::OtherFile(what));
+        }
+        let inside = start.trim_start_matches(|c: char| c == '[' || c.is_whitespace());
+        if inside.is_empty() || inside.starts_with(']') {
+            return Err(ExportError::Empty);
+        }
+        let is_json = inside.starts_with('{') || start.starts_with("[[");
         let mut export = if is_json { json::parse(text) } else { table::parse(text) }?;
         export.series.retain(|series| !series.cells.is_empty());
         if export.series.is_empty() { Err(ExportError::Empty) } else { Ok(export) }
+    }
+
+    /// Whether a series was read from one instance, which may have missed a scrape. Where a query
+    /// counts events instead, a row that is absent had none.
+    fn is_scraped(&self, series: &Series) -> bool {
+        let has_instance = series.labels.iter().any(|label| names_instance(&label.0));
+        self.source == Source::Prometheus || (has_instance && !self.is_own)
     }
 
     /// The time of the first point of any series.
@@ -149,4 +197,9 @@ impl Export {
         let times = self.series.iter().flat_map(|series| &series.cells).map(|cell| cell.time);
         times.min().expect("an export has points")
     }
+}
+
+fn names_instance(label: &str) -> bool {
+    const WORDS: [&str; 6] = ["instance", "pod", "host", "hostname", "node", "container"];
+    clock::words(label).iter().any(|word| WORDS.contains(&word.as_str()))
 }

@@ -22,24 +22,15 @@ const GROUPING: [char; 3] = [' ', '\'', '’'];
 
 /// What tools write where there is no value.
 pub fn is_gap(text: &str) -> bool {
-    const GAPS: [&str; 15] = [
-        "",
-        "-",
-        "–",
-        "—",
-        "null",
-        "none",
-        "undefined",
-        "nan",
-        "inf",
-        "+inf",
-        "-inf",
-        "n/a",
-        "na",
-        "#n/a",
-        "no data",
-    ];
+    const GAPS: [&str; 11] =
+        ["", "-", "–", "—", "--", "null", "none", "undefined", "n/a", "na", "no data"];
+    const NOT_FINITE: [&str; 4] = ["nan", "inf", "infinity", "∞"];
+    // A dashboard puts its unit after these too.
+    let number = text.trim_start_matches(['+', '-']).split([' ', '%']).next().unwrap_or_default();
+    let is_formula_error = text.starts_with('#') && (text.ends_with('!') || text == "#N/A");
     GAPS.iter().any(|gap| gap.eq_ignore_ascii_case(text))
+        || NOT_FINITE.iter().any(|word| word.eq_ignore_ascii_case(number))
+        || is_formula_error
 }
 
 /// A finite number with no unit. Times have no thousands to mark, so a comma is a decimal one.
@@ -144,25 +135,35 @@ fn scaled_unit(suffix: &str) -> Option<(f64, Unit)> {
     })
 }
 
+/// Whether a word names things that are counted one by one. `kB` does not, and `Kreq` has a scale.
+fn is_counted(word: &str) -> bool {
+    const SHORT: [&str; 8] = ["", "r", "c", "q", "rd", "wr", "io", "tx"];
+    let is_size = ["bit", "byte"].iter().any(|size| word.to_lowercase().contains(size))
+        || word.to_lowercase().ends_with("ib");
+    let is_noun = word.len() >= 3
+        && word.bytes().all(|byte| byte.is_ascii_alphabetic())
+        && !word.starts_with(['K', 'k', 'M', 'B', 'G', 'T']);
+    SHORT.contains(&word.to_lowercase().as_str()) || (is_noun && !is_size)
+}
+
 fn unit(text: &str) -> Option<(f64, Unit)> {
-    const COUNTED: [&str; 11] =
-        ["", "req", "reqs", "requests", "r", "ops", "c", "rd", "wr", "io", "evt"];
-    let text = text.to_lowercase();
     let per = |seconds: f64| Some((1.0 / seconds, Unit::PerSecond));
     let millis = |factor| Some((factor, Unit::Milliseconds));
-    // `kB/s` is not a count of requests.
-    let period = text.split_once('/').filter(|it| COUNTED.contains(&it.0)).map(|it| it.1);
-    match (period, text.as_str()) {
-        (Some("s" | "sec"), _) | (_, "rps" | "qps" | "reqps" | "ops") => per(1.0),
-        (Some("m" | "min"), _) | (_, "rpm" | "opm") => per(60.0),
-        (Some("h"), _) => per(3600.0),
-        (_, "") => Some((1.0, Unit::None)),
+    let period = text.split_once('/').filter(|it| is_counted(it.0.trim()));
+    let (period, text) = (period.map(|it| it.1.trim().to_lowercase()), text.to_lowercase());
+    match (period.as_deref(), text.as_str()) {
+        (Some("s" | "sec" | "second"), _) | (_, "rps" | "qps" | "tps" | "reqps" | "ops") => {
+            per(1.0)
+        }
+        (Some("m" | "min" | "minute"), _) | (_, "rpm" | "opm") => per(60.0),
+        (Some("h" | "hr" | "hour"), _) => per(3600.0),
+        (_, "" | "req" | "reqs" | "requests" | "calls" | "errors") => Some((1.0, Unit::None)),
         (_, "%") => Some((1.0, Unit::Percent)),
         (_, "ns") => millis(1e-6),
         (_, "µs" | "μs" | "us") => millis(1e-3),
-        (_, "ms") => millis(1.0),
-        (_, "s" | "sec") => millis(1e3),
-        (_, "min" | "mins") => millis(60e3),
+        (_, "ms" | "msec" | "milliseconds") => millis(1.0),
+        (_, "s" | "sec" | "secs" | "seconds") => millis(1e3),
+        (_, "min" | "mins" | "minutes") => millis(60e3),
         (_, "hour" | "hours") => millis(3600e3),
         _ => None,
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::number::{Unit, is_gap};
+use super::step::Stake;
+use super::sum::{Absent, Numbers, sum, undo_resets};
 use super::{Cell, Clock, Decimal, Export, ExportError, Moment, Result, Series, Source, clock};
 use crate::metrics::{Point, SeriesColumn};
 use crate::units::Nanos;
@@ -37,6 +39,7 @@ pub struct Reading {
     pub unit: Option<TimeUnit>,
     pub decimal: Option<Decimal>,
     pub smoothing: Option<Nanos>,
+    pub step: Option<Nanos>,
     /// Whether a step with no value had a count of zero.
     pub gaps_are_zero: bool,
     pub scale: f64,
@@ -67,69 +70,79 @@ impl Samples {
 impl Export {
     pub fn samples(&self, reading: &Reading) -> Result<Samples> {
         let parts = self.select(reading)?;
-        let mut times: Vec<_> = parts.iter().flat_map(|it| &it.cells).map(|it| it.time).collect();
-        times.sort_unstable();
-        times.dedup();
-        let mut steps: Vec<Moment> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        steps.sort_unstable();
-        // Gaps make steps longer, and nothing makes many of them shorter.
-        let step = steps.get(steps.len() / 4).copied();
-
-        let mut values = BTreeMap::new();
-        let mut unknown = Vec::new();
+        let mut each = Vec::new();
+        let mut kind = Values::PerSecond;
         for series in &parts {
-            let own = self.stretches(series, reading, step)?;
-            for (stretch, value) in own {
-                *values.entry(stretch).or_insert(0.0) += value.unwrap_or(0.0) * reading.scale;
-                unknown.extend(value.is_none().then_some(stretch));
-            }
+            let (numbers, has_units) = self.numbers(series, reading)?;
+            kind = match reading.values {
+                Some(values) => values,
+                None if has_units || !reading.column.is_count() => Values::PerSecond,
+                None => self.usual_values(series, &numbers)?,
+            };
+            each.push(numbers);
         }
-        // A sum that lacks one of its parts would look like a dip.
-        unknown.iter().for_each(|stretch| _ = values.remove(stretch));
+        let stake = if kind == Values::PerStep { Stake::Values } else { Stake::Windows };
+        let stated = reading.step.map(|step| ((step.0 / 1000) as Moment).max(1));
+        let step = stated.map_or_else(|| self.step(&parts, stake), Ok)?;
+        let part = |(mut numbers, series): (Numbers, &&Series)| {
+            let absent = match kind {
+                Values::Counter => Absent::Between,
+                _ if self.is_scraped(series) && !reading.gaps_are_zero => Absent::Unknown,
+                Values::PerSecond | Values::PerStep => Absent::Zero,
+            };
+            if kind == Values::Counter {
+                undo_resets(&mut numbers);
+            } else if reading.gaps_are_zero {
+                numbers.values_mut().for_each(|number| _ = number.get_or_insert(0.0));
+            }
+            (numbers, absent)
+        };
+        let mut each: Vec<_> = each.into_iter().zip(&parts).map(part).collect();
+        let numbers = if each.len() == 1 { each.remove(0).0 } else { sum(&each, step)? };
+        let values = self.stretches(numbers, kind, reading, step).into_iter();
+        let values: BTreeMap<_, _> = values.map(|it| (it.0, it.1 * reading.scale)).collect();
         match values.len() {
             0 | 1 => Err(ExportError::TooShort),
             _ => Ok(Samples { values, parts: parts.len() }),
         }
     }
 
+    /// What a count's bare numbers are, unless something hints otherwise.
+    fn usual_values(&self, series: &Series, numbers: &Numbers) -> Result<Values> {
+        let is_each_second =
+            numbers.keys().zip(numbers.keys().skip(1)).any(|it| it.1 - it.0 == 1_000_000);
+        match () {
+            () if self.is_own => Ok(Values::PerStep),
+            () if self.source == Source::CloudWatch => Err(ExportError::CloudWatchValues),
+            () if looks_like_counter(series, numbers) => Err(ExportError::LooksLikeCounter),
+            () if looks_per_step(series) && !is_each_second => Err(ExportError::LooksPerStep),
+            () => Ok(Values::PerSecond),
+        }
+    }
+
     fn stretches(
         &self,
-        series: &Series,
+        mut numbers: Numbers,
+        kind: Values,
         reading: &Reading,
-        step: Option<Moment>,
-    ) -> Result<Vec<(Window, Option<f64>)>> {
-        let (mut numbers, has_units) = self.numbers(series, reading)?;
-        let step = step.ok_or(ExportError::TooShort)?;
-        let kind = match reading.values {
-            Some(values) => values,
-            None if has_units || !reading.column.is_count() => Values::PerSecond,
-            None if self.is_own => Values::PerStep,
-            None if self.source == Source::CloudWatch => return Err(ExportError::CloudWatchValues),
-            None if looks_like_counter(series, &numbers) => {
-                return Err(ExportError::LooksLikeCounter);
-            }
-
-            None => Values::PerSecond,
-        };
+        step: Moment,
+    ) -> Vec<(Window, f64)> {
         let seconds = |micros: Moment| micros as f64 / 1e6;
+        if reading.gaps_are_zero && kind != Values::Counter {
+            self.fill_with_zeros(&mut numbers, step);
+        }
+        let known: Vec<_> = numbers.into_iter().filter_map(|it| Some((it.0, it.1?))).collect();
         let per_step = match kind {
             Values::PerSecond => 1.0,
             Values::PerStep => seconds(step),
             Values::Counter => {
-                let known: Vec<_> =
-                    numbers.iter().filter_map(|it| Some((*it.0, (*it.1)?))).collect();
                 let rate = |pair: &[(Moment, f64)]| {
                     let [(from, before), (to, after)] = [pair[0], pair[1]];
-                    // A counter that falls has been reset, and has counted up from zero since.
-                    let rise = if after < before { after } else { after - before };
-                    ((from, to), Some(rise / seconds(to - from)))
+                    ((from, to), (after - before).max(0.0) / seconds(to - from))
                 };
-                return Ok(known.windows(2).map(rate).collect());
+                return known.windows(2).map(rate).collect();
             }
         };
-        if reading.gaps_are_zero {
-            self.fill_with_zeros(&mut numbers, step);
-        }
         let trailing = reading.smoothing.map(|window| (window.0 / 1000) as Moment);
         let stretch = |time: Moment| match (self.source, trailing) {
             (Source::CloudWatch, Some(window)) => (time + step - window, time + step),
@@ -142,42 +155,39 @@ impl Export {
             (Source::Prometheus, None) => (time - step, time),
             (Source::Csv | Source::CloudWatch, None) => (time, time + step),
         };
-        let point =
-            |(time, number): (_, Option<f64>)| (stretch(time), number.map(|it| it / per_step));
-        Ok(numbers.into_iter().map(point).collect())
+        known.into_iter().map(|(time, number)| (stretch(time), number / per_step)).collect()
     }
 
-    /// At every time that any series of the file has, and at every step between two of them.
-    fn fill_with_zeros(&self, numbers: &mut BTreeMap<Moment, Option<f64>>, step: Moment) {
-        let cells = self.series.iter().flat_map(|series| &series.cells);
-        let times = Vec::from_iter(std::collections::BTreeSet::from_iter(cells.map(|it| it.time)));
-        let between = times
-            .windows(2)
-            .flat_map(|pair| (pair[0]..pair[1] - step / 2).step_by(step as usize).skip(1));
-        let between = between.take(crate::scenario::bounds::BINS as usize);
-        for time in between.chain(times.iter().copied()) {
-            numbers.entry(time).or_default().get_or_insert(0.0);
+    /// At every step from the file's first point to its last.
+    fn fill_with_zeros(&self, numbers: &mut Numbers, step: Moment) {
+        let cells = || self.series.iter().flat_map(|series| &series.cells);
+        let (first, last) = (self.first_time(), cells().map(|it| it.time).max().unwrap_or(0));
+        let own = numbers.keys().next().map_or(first, |time| first + (time - first) % step);
+        for time in (own..=last).step_by(step as usize).take(crate::scenario::bounds::BINS as usize)
+        {
+            // Times may wander a little.
+            if numbers.range(time - step / 2..time + (step + 1) / 2).next().is_none() {
+                numbers.insert(time, Some(0.0));
+            }
         }
     }
 
     /// Each time's number, or `None` for a gap; and whether the cells stated their unit.
-    fn numbers(
-        &self,
-        series: &Series,
-        reading: &Reading,
-    ) -> Result<(BTreeMap<Moment, Option<f64>>, bool)> {
+    fn numbers(&self, series: &Series, reading: &Reading) -> Result<(Numbers, bool)> {
         let filled: Vec<&Cell> = series.cells.iter().filter(|it| !is_gap(&it.text)).collect();
         let decimal =
             reading.decimal.map_or_else(|| Decimal::of(&filled, self.commas_divide), Ok)?;
         let mut numbers: BTreeMap<_, _> = series.cells.iter().map(|it| (it.time, None)).collect();
         let (column, mut has_units) = (reading.column, false);
         let is_rate = column.is_count() && reading.values.is_none_or(|it| it == Values::PerSecond);
+        let is_per_minute = column.is_count() && reading.values.is_none() && is_per_minute(series);
         for cell in filled {
             let (number, unit) = cell.read(decimal)?;
             let number = match unit {
                 Unit::None if column.is_latency() && number > 0.0 => {
                     number * milliseconds_in(series, reading)?
                 }
+                Unit::None if is_per_minute => number / 60.0,
                 Unit::None => number,
                 Unit::Milliseconds if column.is_latency() => number,
                 Unit::PerSecond if is_rate => number,
@@ -191,7 +201,7 @@ impl Export {
                     return Err(ExportError::WrongUnit { at, text, wanted });
                 }
             };
-            has_units |= unit != Unit::None;
+            has_units |= unit != Unit::None || is_per_minute;
             let earlier = numbers.insert(cell.time, Some(number)).flatten();
             if earlier.is_some_and(|earlier| earlier != number) {
                 return Err(ExportError::RepeatedTime(cell.place));
@@ -203,9 +213,11 @@ impl Export {
 
 /// The unit of a latency's bare numbers.
 fn milliseconds_in(series: &Series, reading: &Reading) -> Result<f64> {
-    let named = || match clock::words(&series.name).last()?.as_str() {
+    let label = series.labels.iter().find(|label| label.0 == "unit");
+    let named = || match clock::words(label.map_or(&series.name, |it| &it.1)).last()?.as_str() {
         "s" | "seconds" => Some(TimeUnit::S),
         "ms" | "milliseconds" => Some(TimeUnit::Ms),
+        "us" | "µs" | "microseconds" => Some(TimeUnit::Us),
         _ => None,
     };
     Ok(match reading.unit.or_else(named).ok_or(ExportError::NoTimeUnit)? {
@@ -215,7 +227,22 @@ fn milliseconds_in(series: &Series, reading: &Reading) -> Result<f64> {
     })
 }
 
-fn looks_like_counter(series: &Series, numbers: &BTreeMap<Moment, Option<f64>>) -> bool {
+fn is_per_minute(series: &Series) -> bool {
+    let name = series.name.to_lowercase().replace(['_', '-'], " ");
+    ["/min", "/minute", "per min", "per minute", "rpm"]
+        .iter()
+        .any(|unit| name.trim_end_matches([')', ']']).ends_with(unit))
+}
+
+fn looks_per_step(series: &Series) -> bool {
+    const RATES: [&str; 8] = ["rate", "irate", "rps", "qps", "s", "sec", "second", "persecond"];
+    let words = clock::words(&series.name);
+    let counts = |word: &String| word.ends_with("count") && word != "account" || word == "increase";
+    (words.iter().any(counts) || words.last().is_some_and(|word| word == "sum"))
+        && !words.iter().any(|word| RATES.contains(&word.as_str()))
+}
+
+fn looks_like_counter(series: &Series, numbers: &Numbers) -> bool {
     let known: Vec<f64> = numbers.values().flatten().copied().collect();
     let rises = known.windows(2).filter(|pair| pair[1] > pair[0]).count();
     let falls = known.windows(2).filter(|pair| pair[1] < pair[0]).count();

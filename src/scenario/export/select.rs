@@ -15,6 +15,11 @@ impl Series {
         }
     }
 
+    fn is_bucket(&self) -> bool {
+        let name = self.full_name().replace(' ', "");
+        ["{le=", ",le=", "quantile="].iter().any(|label| name.contains(label))
+    }
+
     /// Whether this is its whole name, or the whole of one of its labels.
     fn is_called(&self, text: &str) -> bool {
         let mut names = self.labels.iter().map(|label| &label.1).chain([&self.name]);
@@ -62,6 +67,7 @@ impl Export {
             _ if reading.column.is_latency() => {
                 Err(ExportError::NotAdditive(reading.column.name()))
             }
+            _ if found.iter().any(|it| it.is_bucket()) => Err(ExportError::Buckets),
             _ => Ok(found),
         }
     }

@@ -24,6 +24,7 @@ keys! {
         values: Choice<Values>, "What the numbers of a count are. By default they are `per_second`";
         unit: Choice<TimeUnit>, "The unit of a latency, where neither its cells nor its name state one";
         smoothing: NonZeroTime, "The trailing window that the dashboard averaged over, such as the `1m` of `rate(x[1m])`";
+        step: NonZeroTime, "The time between points, where the file leaves it in doubt";
         start: String, "The moment that is time 0, such as `\"2025-03-04 14:00\"`. By default it is the first point";
         gaps: Choice<Gaps> = "skip", "Whether a step with no value is unknown or had a count of zero";
         decimal: Choice<Decimal>, "The decimal mark, where the numbers leave it in doubt";
@@ -140,6 +141,8 @@ fn reading(keys: &ObservedKeys) -> Result<Reading> {
         .require(smoothing.is_none() || !is_raw, "be left out, as a counter is not averaged")?;
     let too_long = smoothing.is_some_and(|window| window > bounds::DURATION);
     keys.smoothing.require(!too_long, "be at most 30 days")?;
+    let step = keys.step.optional()?;
+    keys.step.require(step.is_none_or(|step| step <= bounds::DURATION), "be at most 30 days")?;
     Ok(Reading {
         column,
         series: keys.series.optional()?,
@@ -148,6 +151,7 @@ fn reading(keys: &ObservedKeys) -> Result<Reading> {
         unit,
         decimal: keys.decimal.optional()?,
         smoothing,
+        step,
         gaps_are_zero,
         scale: keys.scale.checked(|scale| *scale > 0.0, "be above zero")?,
     })
