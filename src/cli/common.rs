@@ -235,7 +235,7 @@ fn print_paths(folder: &Path) {
 
 /// A study's simulations, with a progress bar until it is dropped.
 pub fn runner(label: &'static str, seeds: u32) -> io::Result<StudyRunner<'static>> {
-    const STEPS: u64 = 1000;
+    const STEPS: u64 = 1_000_000;
     let mut progress = ProgressDisplay::new(label, STEPS);
     Ok(StudyRunner::new(seeds, signals::stop_flag()?, move |done| {
         progress.show((done * STEPS as f64) as u64)

@@ -10,6 +10,7 @@ pub mod request;
 pub mod server;
 pub mod settings;
 pub mod sharding;
+pub mod shrinking;
 pub mod slab;
 pub(crate) mod tally;
 pub mod timeline;

@@ -15,6 +15,7 @@ mod ranking;
 pub mod regression;
 mod runner;
 pub mod settings;
+pub mod smaller;
 pub mod sweep;
 pub mod tuning;
 

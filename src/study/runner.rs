@@ -1,13 +1,11 @@
 //! Simulates variants over seeds on all cores, for any study.
 
-use std::cell::Cell;
 use std::convert::Infallible;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::engine::parallel;
 use crate::engine::sim::{self, Refusal, Watch};
-use crate::metrics::{Metric, Plan, Series, Trial, VariantRun, Visibility};
+use crate::metrics::{Metric, Plan, Record, Trial, VariantRun, Visibility};
 use crate::scenario::Variant;
 
 /// The seeds of a variant that a question needs.
@@ -53,41 +51,36 @@ impl<'a> StudyRunner<'a> {
         self.planned = self.done + variants;
     }
 
-    /// What `read` makes of each trial's series, for seeds counted from each variant's own. A
-    /// variant that is absent or cannot be run to its end has nothing, and a stop leaves the rest
-    /// out. Here each trial counts as one variant of the plan.
+    /// What `read` makes of one trial of each variant, under its own seed. One that is absent, cannot
+    /// be run to its end or is stopped has nothing. Each counts as `weight` variants of the plan.
     pub(super) fn measure<T: Send>(
         &mut self,
         variants: &[Option<Variant>],
-        seeds: Range<u64>,
-        read: impl Fn(&Variant, &Series) -> T + Sync,
-    ) -> Vec<Vec<T>> {
-        let (each, stop) = ((seeds.end - seeds.start) as usize, self.stop);
-        let watch = Watch::new(stop, variants.len() * each);
-        let (mut all, mut open, done) = (Vec::new(), Vec::new(), Cell::new(self.done));
+        weight: f64,
+        read: impl Fn(&Variant, Record) -> T + Sync,
+    ) -> Vec<Option<T>> {
+        let (stop, watch) = (self.stop, Watch::new(self.stop, variants.len()));
+        let millis: f64 = variants.iter().flatten().map(|it| it.plan.duration.millis()).sum();
+        let (mut all, work) = (Vec::new(), weight * variants.len() as f64);
         let measured = parallel::in_order(
-            variants.len() * each,
+            variants.len(),
             |index| {
-                let variant = variants[index / each].as_ref().filter(|_| !stop.load(Relaxed))?;
-                let seed = variant.seed.wrapping_add(seeds.start + (index % each) as u64);
-                let record = sim::run(variant, seed, None, &watch).ok()?;
-                record.trial.complete.then(|| read(variant, &record.series))
+                let variant = variants[index].as_ref().filter(|_| !stop.load(Relaxed))?;
+                let record = sim::run(variant, variant.seed, None, &watch).ok()?;
+                record.trial.complete.then(|| read(variant, record))
             },
             |_, measured| {
-                done.set(done.get() + 1);
-                open.push(measured);
-                if open.len() == each {
-                    all.push(open.drain(..).collect::<Option<Vec<T>>>().unwrap_or_default());
-                }
+                all.push(measured);
                 Ok::<_, Infallible>(())
             },
-            || (self.progress)((done.get() as f64 / self.planned as f64).min(1.0)),
+            || {
+                let part = watch.progress.load(Relaxed) as f64 / millis.max(1.0);
+                let done = self.done as f64 + part * work;
+                (self.progress)((done / self.planned.max(1) as f64).min(1.0));
+            },
         );
         let Ok(()) = measured;
-        self.done = done.get();
-        if self.is_stopped() {
-            all.truncate(all.iter().position(Vec::is_empty).unwrap_or(all.len()));
-        }
+        self.done += work as usize;
         all
     }
 

@@ -26,4 +26,5 @@ mod sampling;
 mod scaling;
 mod services;
 mod shards;
+mod smaller;
 mod whole;

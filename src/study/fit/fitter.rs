@@ -214,9 +214,21 @@ impl<'a, 'r> Fitter<'a, 'r> {
             Some(with_coarsest_bins(variant.ok()?.judged_by(question.input.idle)))
         };
         let variants: Vec<_> = positions.iter().map(variant).collect();
+        let seeded = |variant: &Option<Variant>| {
+            let with =
+                |seed| variant.clone().map(|it| Variant { seed: it.seed.wrapping_add(seed), ..it });
+            seeds.clone().map(with).collect::<Vec<_>>()
+        };
+        let trials: Vec<_> = variants.iter().flat_map(seeded).collect();
         let curves = self
             .runner
-            .measure(&variants, seeds, |variant, series| target.curve_of(series, variant.plan.bin));
+            .measure(&trials, 1.0, |it, record| target.curve_of(&record.series, it.plan.bin));
+        let whole = |seeds: &[Option<Curve>]| seeds.iter().cloned().collect::<Option<Vec<_>>>();
+        let mut curves: Vec<_> =
+            curves.chunks(seeds.clone().count()).map(|it| whole(it).unwrap_or_default()).collect();
+        if self.runner.is_stopped() {
+            curves.truncate(curves.iter().position(Vec::is_empty).unwrap_or(curves.len()));
+        }
         self.trials += curves.iter().map(Vec::len).sum::<usize>();
         curves
     }
