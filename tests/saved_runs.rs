@@ -88,7 +88,7 @@ fn a_new_run_reads_back_whole_and_a_later_format_is_refused() {
     let text = std::fs::read_to_string(out.join("run.json")).unwrap();
     std::fs::write(
         out.join("run.json"),
-        text.replace("\"format_version\": 2", "\"format_version\": 999"),
+        text.replace("\"format_version\": 3", "\"format_version\": 999"),
     )
     .unwrap();
     assert!(results::open(&out).unwrap_err().to_string().contains("Upgrade herdsim"));

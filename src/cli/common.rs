@@ -193,8 +193,9 @@ pub fn conclude<'a>(
     run.info.complete = all_ran && run.trials().all(|(_, trial)| trial.complete);
     let visibility = run.visibility();
     for (expect, results) in expectations.zip(&run.variants).filter(|_| run.info.complete) {
-        let misses = expect.iter().filter_map(|it| it.report(visibility, results));
-        run.info.missed.extend(misses);
+        let misses =
+            expect.iter().filter_map(|it| it.report(visibility, &results.plan, &results.trials));
+        run.info.missed.extend(misses.map(|miss| format!("MISSED: in {}, {miss}.", results.name)));
     }
     run.info.warnings = notes::all(run);
     folder.defer(folder.finish(run));

@@ -6,7 +6,8 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::objective::{LEAST_WITHIN, two_digits_up};
+use super::harm::HarmLog;
+use super::objective::{LEAST_WITHIN, Objective, longer_withins, two_digits_up};
 use crate::units::Nanos;
 
 /// A run has at most 2 to this power ticks.
@@ -73,6 +74,12 @@ pub struct CallLog {
     /// The calls open at the end, by the `within` that they need and the tick they were due in.
     #[serde(serialize_with = "save_open", deserialize_with = "read_open")]
     pub(super) open: OpenCalls,
+    /// Absent in a shard that was saved in format 2.
+    #[serde(default)]
+    pub(super) harm: Option<HarmLog>,
+    /// The longer values of a final `within` by which the calls may be judged.
+    #[serde(skip)]
+    longer: [Nanos; 6],
 }
 
 fn save_open<S: serde::Serializer>(open: &OpenCalls, to: S) -> Result<S::Ok, S::Error> {
@@ -114,8 +121,11 @@ impl Tick {
 }
 
 impl CallLog {
-    pub fn new(within: Option<Nanos>, duration: Nanos) -> Self {
+    pub fn new(&Objective { within, patience, .. }: &Objective, duration: Nanos) -> Self {
+        let mut longer = within.into_iter().flat_map(longer_withins);
         Self {
+            harm: Some(HarmLog::new(patience, duration)),
+            longer: std::array::from_fn(|_| longer.next().unwrap_or_default()),
             limit: within.unwrap_or(LEAST_WITHIN),
             limit_is_final: within.is_some(),
             tick_bits: tick_length(duration).0.ilog2(),
@@ -139,6 +149,9 @@ impl CallLog {
     pub fn ended(&mut self, due: Nanos, now: Nanos, succeeded: bool) {
         self.ended += 1;
         self.ends_in_failure = !succeeded;
+        if let Some(harm) = &mut self.harm {
+            harm.ended(due, now, succeeded);
+        }
         if !succeeded {
             self.miss(Nanos::NEVER, due, now);
         } else if now - due > self.limit {
@@ -199,7 +212,7 @@ impl CallLog {
     fn needed_for(&self, age: Nanos) -> Nanos {
         match (age <= self.limit, self.limit_is_final) {
             (true, _) => Nanos::ZERO,
-            (false, true) => Nanos::NEVER,
+            (false, true) => self.longer.into_iter().find(|it| *it >= age).unwrap_or(Nanos::NEVER),
             (false, false) => two_digits_up(age),
         }
     }

@@ -8,6 +8,7 @@ use super::definition::Source::{
 };
 use super::definition::Unit::{Count, Flag, Index, Millis, Multiple, PerSecond, Seconds, Share};
 use super::definition::{Better, Source, Unit};
+use super::service_stats::EdgeStats;
 use crate::model::clients::ClientTally;
 use crate::model::server::ServerTally;
 use crate::units::Nanos;
@@ -141,6 +142,10 @@ metrics! {
         "The generator itself failed"
 }
 "Health columns" {
+    Harm "harm_share" "harm" Share Lower(0.001, 0.1), Calls(|it| it.harm.and_then(|harm| harm.share()).into()),
+        "The mean [harm](#harm) of the judged calls that were not cut off. For the run, it is weighed by priority"
+    LastTenthHarm "last_tenth_harm_share" "harm in the last tenth" Share Lower(0.001, 0.1), Calls(|it| it.last_tenth_harm.and_then(|harm| harm.share()).into()),
+        "The same for the calls that came due in the last tenth of the run, without duplicate effects"
     Within "within_s" "on time within" Seconds Neither, Calls(|it| it.within.map(Nanos::secs).into()),
         "How soon a call had to succeed to be on time. For the run, the longest of the judged groups'"
     OnTime "on_time_share" "on time" Share SHARE_OF_CALLS, Calls(|it| it.on_time.map(|calls| it.share_of_calls(calls)).into()),
@@ -177,6 +182,9 @@ metrics! {
     BackendAmplification "backend_amplification" "amplification at the backend" Multiple Lower(0.0, 0.1),
         Trial(|_, it| it.server.as_ref().map(|server| Cell::ratio(server.totals.tally.backend_attempts, it.clients.all.tally.calls)).into()),
         "`backend_attempts` over `calls`, so the retries of hops and the balancer count"
+    OptionalLost "optional_lost_share" "optional calls lost" Share Lower(0.005, 0.1),
+        Trial(|plan, it| it.server.as_ref().and_then(|server| EdgeStats::optional_lost(&plan.graph, &server.edges)).into()),
+        "The share of calls that failed along an edge with `on_failure = \"ignore\"`, for the worst such edge"
     WastedShare "wasted_share" "wasted work" Share Lower(0.02, 0.25), Server(|it| Cell::quotient(it.totals.work.wasted, it.busy())),
         "`wasted_work_s` as a share of all work done"
     IdleShare "idle_share" "idle workers" Share Neither, Server(|it| it.idle_share().into()),
@@ -273,7 +281,7 @@ metrics! {
         "Requests sent again within one attempt, because a kept-alive connection was closing or an HTTP/2 server had not processed them"
 }
 "Service columns" {
-    ServiceReceived "received" "received" Count Neither, Service(|it| it.tally.received.into()),
+    ServiceReceived "received" "received" Count Lower(5.0, 0.1), Service(|it| it.tally.received.into()),
         "Requests that reached it: the sum of the next four, and those still in it"
     ServiceSucceeded "succeeded" "succeeded" Count Neither, Service(|it| it.tally.succeeded.into()),
         "Requests whose direct caller got a success"
@@ -301,7 +309,7 @@ metrics! {
         "Worker time spent on the service's own work"
     BlockedTime "blocked_s" "waiting time" Seconds Neither, Service(|it| it.time.blocked.into()),
         "Worker time spent waiting for a dependency, or for a connection to one"
-    WorkerTime "worker_s" "worker time" Seconds Neither, Service(|it| it.time.provisioned.into()),
+    WorkerTime "worker_s" "worker time" Seconds Lower(0.0, 0.1), Service(|it| it.time.provisioned.into()),
         "All worker time of the instances that were up. Empty with unlimited workers"
     ServiceUseful "useful_work_s" "useful work" Seconds Neither, Service(|it| it.work.useful.into()),
         "Its own work on successes that every caller, up to the client, was waiting for. Work counts when its request ends"

@@ -1,15 +1,13 @@
 //! Records the clients' side of a trial. Memory follows bins and clients, never attempts.
 
-use super::bands::BinLatency;
 use super::call_log::{CallLog, tick_length};
+use super::calls::{Calls, Parts};
 use super::latency::{Latencies, Latency, LatencyCounts};
 use super::per_client::{ClientSummary, Fairness, most_throttled, most_throttled_of};
-use super::segment_recorder::SegmentRecorder;
+use super::segment_recorder::{OpenBin, SegmentRecorder};
 use super::stretch::StretchRecorder;
-use super::{
-    ClientBin, ClientFrame, ClientStats, GroupStats, Objective, Plan, Recording, Series, Sharding,
-};
-use crate::model::clients::{Call, ClientTally, Clients, GroupState, Observer};
+use super::{ClientFrame, ClientStats, GroupStats, Plan, Recording, Segment, Series, Sharding};
+use crate::model::clients::{Call, Clients, GroupState, Observer};
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 use crate::policy::retry::GiveUp;
@@ -38,8 +36,14 @@ pub struct ClientRecorder {
     bin: OpenBin,
     series: Series,
     attempt_latency: Vec<(Outcome, LatencyCounts)>,
-    groups: Vec<GroupRecorder>,
-    segments: Option<Box<SegmentRecorder>>,
+    parts: Vec<PartRecorder>,
+    /// Each part's place, by group and then by kind.
+    places: Vec<u16>,
+    kinds: usize,
+    /// Only where there are several groups, and one kind.
+    group_bins: Vec<OpenBin>,
+    /// Only where there are several kinds.
+    segments: Vec<SegmentRecorder>,
     stretches: Vec<StretchRecorder>,
     return_step: Nanos,
     returns: Vec<u32>,
@@ -51,32 +55,12 @@ pub struct ClientRecorder {
     has_details: bool,
 }
 
-struct GroupRecorder {
+/// One group's calls of one kind.
+struct PartRecorder {
     latency: LatencyCounts,
     last_success: Option<Nanos>,
+    oldest_open: Nanos,
     calls: CallLog,
-    /// Only where there are several groups, and one kind.
-    bin: Option<OpenBin>,
-}
-
-struct OpenBin {
-    at_start: ClientTally,
-    latency: BinLatency,
-}
-
-impl OpenBin {
-    fn new(plan: &Plan) -> Self {
-        Self { at_start: ClientTally::default(), latency: BinLatency::new(plan) }
-    }
-
-    fn close(&mut self, state: &GroupState) -> ClientBin {
-        ClientBin {
-            tally: state.tally - std::mem::replace(&mut self.at_start, state.tally),
-            in_flight: state.in_flight,
-            waiting: state.waiting,
-            ..self.latency.take()
-        }
-    }
 }
 
 impl AttemptRow {
@@ -101,45 +85,47 @@ impl Observer for ClientRecorder {
             it.log
                 .iter_mut()
                 .for_each(|log| log(&AttemptRow::of(call, sent, Some((now, outcome)))));
-            it.by_kind(|it| it.attempt_ended(call, sent, now, outcome));
+            it.by_kind(call, SegmentRecorder::attempt_ended);
             it.stretches.iter_mut().for_each(|it| it.attempt_ended(call, outcome));
         });
     }
 
     #[inline]
     fn call_arrived(&mut self, call: &Call) {
-        self.groups[usize::from(call.group)].calls.arrived(call.due);
+        self.part(call.group, call.kind).calls.arrived(call.due);
         self.in_detail(move |it| {
-            it.by_kind(|it| it.call_arrived(call));
+            it.by_kind(call, SegmentRecorder::call_arrived);
             it.stretches.iter_mut().for_each(|it| it.call_arrived(call));
         });
     }
 
     #[inline(always)]
     fn call_ended(&mut self, call: &Call, now: Nanos, succeeded: bool) {
-        self.groups[usize::from(call.group)].calls.ended(call.due, now, succeeded);
+        self.part(call.group, call.kind).calls.ended(call.due, now, succeeded);
         if succeeded {
-            self.success(call.group, call.due, now);
+            self.success_of(call.group, call.kind, call.due, now);
         }
         self.in_detail(move |it| {
-            it.by_kind(|it| it.call_ended(call, now, succeeded));
+            if succeeded {
+                it.by_kind(call, |it| it.succeeded(now - call.due));
+            }
             it.stretches.iter_mut().for_each(|it| it.call_ended(call, now, succeeded));
         });
     }
 
     #[inline]
     fn attempt_sent(&mut self, call: &Call) {
-        self.in_detail(move |it| it.by_kind(|it| it.attempt_sent(call)));
+        self.in_detail(move |it| it.by_kind(call, |it| it.attempt_sent(call)));
     }
 
     #[inline]
     fn attempt_failed(&mut self, call: &Call, reply: &Reply, backed_off: bool) {
-        self.in_detail(move |it| it.by_kind(|it| it.attempt_failed(call, reply, backed_off)));
+        self.in_detail(move |it| it.by_kind(call, |it| it.attempt_failed(reply, backed_off)));
     }
 
     #[inline]
     fn gave_up(&mut self, call: &Call, reason: GiveUp) {
-        self.in_detail(move |it| it.by_kind(|it| it.gave_up(call, reason)));
+        self.in_detail(move |it| it.by_kind(call, |it| it.gave_up(call, reason)));
     }
 
     #[inline]
@@ -152,12 +138,18 @@ impl Observer for ClientRecorder {
 
 impl ClientRecorder {
     pub fn new(plan: &Plan, log: Option<AttemptLog>) -> Self {
-        let group = |objective: &Objective| GroupRecorder {
+        let part = |part: Segment| PartRecorder {
             latency: LatencyCounts::default(),
             last_success: None,
-            calls: CallLog::new(objective.within, plan.duration),
-            bin: (plan.groups.len() > 1 && plan.segments.is_empty()).then(|| OpenBin::new(plan)),
+            oldest_open: Nanos::ZERO,
+            calls: CallLog::new(&part.objective, plan.duration),
         };
+        let (groups, kinds) = (plan.groups.len(), plan.kinds.len().max(1));
+        let mut places = Vec::from_iter((0..groups * kinds).map(|place| (place / kinds) as u16));
+        for (segment, place) in plan.segments.iter().zip(0..) {
+            places[segment.group * kinds + segment.kind] = place;
+        }
+        let group_bins = if groups > 1 && plan.segments.is_empty() { groups } else { 0 };
         let tick_end = plan.sharding.as_ref().map_or(Nanos::NEVER, |_| tick_length(plan.duration));
         Self {
             plan: plan.clone(),
@@ -167,8 +159,11 @@ impl ClientRecorder {
             bin: OpenBin::new(plan),
             series: Series::default(),
             attempt_latency: Vec::new(),
-            groups: plan.objectives.iter().map(group).collect(),
-            segments: SegmentRecorder::new(plan).map(Box::new),
+            parts: plan.each_part().map(part).collect(),
+            places,
+            kinds,
+            group_bins: (0..group_bins).map(|_| OpenBin::new(plan)).collect(),
+            segments: plan.segments.iter().map(|_| SegmentRecorder::new(plan)).collect(),
             stretches: plan.stretches.iter().map(|it| StretchRecorder::new(*it, plan)).collect(),
             return_step: plan.return_step(),
             returns: vec![0; plan.duration.0.div_ceil(plan.return_step().0) as usize],
@@ -196,9 +191,21 @@ impl ClientRecorder {
     }
 
     #[inline(always)]
-    fn by_kind(&mut self, record: impl FnOnce(&mut SegmentRecorder)) {
-        if let Some(segments) = &mut self.segments {
-            record(segments);
+    fn place(&self, group: u8, kind: u8) -> usize {
+        self.places[usize::from(group) * self.kinds + usize::from(kind)].into()
+    }
+
+    #[inline(always)]
+    fn part(&mut self, group: u8, kind: u8) -> &mut PartRecorder {
+        let place = self.place(group, kind);
+        &mut self.parts[place]
+    }
+
+    #[inline(always)]
+    fn by_kind(&mut self, call: &Call, record: impl FnOnce(&mut SegmentRecorder)) {
+        let place = self.place(call.group, call.kind);
+        if let Some(segment) = self.segments.get_mut(place) {
+            record(segment);
         }
     }
 
@@ -231,13 +238,19 @@ impl ClientRecorder {
         &mut self.attempt_latency.push_mut((outcome, LatencyCounts::default())).1
     }
 
+    /// For a recorder that does not tell kinds apart.
     #[inline(always)]
     pub fn success(&mut self, group: u8, due: Nanos, now: Nanos) {
-        let group = &mut self.groups[usize::from(group)];
-        group.latency.record(now - due);
-        group.last_success = Some(now);
+        self.success_of(group, 0, due, now);
+    }
+
+    #[inline(always)]
+    fn success_of(&mut self, group: u8, kind: u8, due: Nanos, now: Nanos) {
+        let part = self.part(group, kind);
+        part.latency.record(now - due);
+        part.last_success = Some(now);
         self.bin.latency.record(now - due);
-        if let Some(bin) = &mut group.bin {
+        if let Some(bin) = self.group_bins.get_mut(usize::from(group)) {
             bin.latency.record(now - due);
         }
     }
@@ -275,8 +288,7 @@ impl ClientRecorder {
     }
 
     fn logs(&mut self) -> impl Iterator<Item = &mut CallLog> {
-        let of_segments = self.segments.iter_mut().flat_map(|segments| segments.logs());
-        self.groups.iter_mut().map(|group| &mut group.calls).chain(of_segments)
+        self.parts.iter_mut().map(|part| &mut part.calls)
     }
 
     pub fn frame(&self, groups: Vec<GroupState>, now: Nanos) -> ClientFrame {
@@ -292,44 +304,42 @@ impl ClientRecorder {
 
     /// The statistics so far, without those that need a look at every client. `sizes` are the groups'.
     pub fn so_far(&self, frame: &ClientFrame, sizes: &[u64]) -> (ClientStats, Latencies) {
-        let mut latency = Latencies::default();
+        let counts: Vec<GroupState> = match self.segments.is_empty() {
+            true => frame.groups.clone(),
+            false => self.segments.iter().map(SegmentRecorder::state).collect(),
+        };
+        let calls = |(state, part): (&GroupState, &PartRecorder)| Calls {
+            counts: GroupStats {
+                tally: state.tally,
+                unfinished: state.tally.calls - state.tally.succeeded - state.tally.gave_up,
+                unfinished_attempts: state.in_flight,
+                last_success: part.last_success,
+                oldest_open: part.oldest_open,
+                ..GroupStats::default()
+            },
+            latency: Latency::from(&part.latency),
+        };
+        let each = Vec::from_iter(counts.iter().zip(&self.parts).map(calls));
+        let parts = Parts { plan: &self.plan, parts: &each, sizes };
+        let mut latency =
+            Latencies { calls: parts.together(|_| true).latency, ..Latencies::default() };
         for (outcome, counts) in &self.attempt_latency {
             *latency.of_attempts(*outcome) = counts.into();
         }
-        let stats = |state: &GroupState, clients, calls: &Latency, last_success| GroupStats {
-            clients,
-            tally: state.tally,
-            unfinished: state.tally.calls - state.tally.succeeded - state.tally.gave_up,
-            unfinished_attempts: state.in_flight,
-            call_latency: calls.percentiles(),
-            last_success,
-            ..GroupStats::default()
-        };
-        let groups = (frame.groups.iter().zip(sizes).zip(&self.groups))
-            .map(|((state, size), group)| {
-                let calls = Latency::from(&group.latency);
-                latency.calls.merge(&calls);
-                stats(state, *size, &calls, group.last_success)
-            })
-            .collect();
-        let last_success = self.groups.iter().filter_map(|group| group.last_success).max();
-        let mut stats = ClientStats {
+        let of_group = |group| parts.together(|part| part.group == group).latency;
+        let recording = self.plan.sharding.as_ref().map(|_| Recording {
+            groups: (0..sizes.len()).map(of_group).collect(),
+            segments: each.iter().take(self.segments.len()).map(|it| it.latency.clone()).collect(),
+            stretches: self.stretches.iter().map(StretchRecorder::latency).collect(),
+            ..Recording::default()
+        });
+        let stats = ClientStats {
             elapsed: frame.at,
-            all: stats(&frame.totals(), sizes.iter().sum(), &latency.calls, last_success),
-            groups,
             peak_attempts: self.peak_attempts,
             peak_retries: self.peak_retries,
-            ..ClientStats::default()
+            recording: recording.map(Box::new),
+            ..parts.stats()
         };
-        self.segments.iter().for_each(|it| it.add_to(&mut stats, &self.plan, sizes));
-        stats.recording = self.plan.sharding.as_ref().map(|_| {
-            Box::new(Recording {
-                groups: self.groups.iter().map(|group| Latency::from(&group.latency)).collect(),
-                segments: self.segments.iter().flat_map(|it| it.latencies()).collect(),
-                stretches: self.stretches.iter().map(StretchRecorder::latency).collect(),
-                ..Recording::default()
-            })
-        });
         (stats, latency)
     }
 
@@ -350,16 +360,21 @@ impl ClientRecorder {
         clients
             .in_flight()
             .for_each(|(call, sent)| self.attempt(&AttemptRow::of(call, sent, None)));
-        self.by_kind(|it| clients.open_calls().for_each(|call| it.left_open(call, now)));
+        let mut open = vec![0; self.plan.groups.len()];
+        for call in clients.open_calls() {
+            open[usize::from(call.group)] += 1;
+            let part = self.part(call.group, call.kind);
+            part.oldest_open = part.oldest_open.max(now - call.due);
+            part.calls.left_open(call.due, now);
+        }
         let settings = clients.settings().clone();
         let sizes: Vec<u64> = settings.groups.iter().map(|group| group.slots().into()).collect();
         let (mut stats, latency) = self.so_far(&frame, &sizes);
         stats.stretches = self.stretches.iter().map(StretchRecorder::finish).collect();
-        stats.logs = self.groups.into_iter().map(|group| group.calls).collect();
-        count_open_calls(&mut stats, &clients, now);
-        if let Some(segments) = self.segments {
-            stats.logs = segments.into_logs();
-        }
+        stats.logs = self.parts.into_iter().map(|part| part.calls).collect();
+        // Counted where they really are, so that a lost call cannot hide in a subtraction.
+        stats.all.unfinished = open.iter().sum();
+        stats.groups.iter_mut().zip(open).for_each(|(group, open)| group.unfinished = open);
         let records = clients.finish();
         for (group, records) in stats.groups.iter_mut().zip(&records) {
             group.fairness = Fairness::of(records.iter()).index();
@@ -384,10 +399,10 @@ impl ClientRecorder {
         self.peak_attempts = self.peak_attempts.max(bin.tally.attempts);
         self.peak_retries = self.peak_retries.max(bin.tally.retries);
         self.series.clients.push(bin);
-        let of_groups: Vec<_> = (self.groups.iter_mut().zip(groups))
-            .filter_map(|(group, state)| Some(group.bin.as_mut()?.close(state)))
-            .collect();
-        self.series.segments.extend(self.segments.as_mut().map(|it| it.close_bin()));
+        let of_groups = self.group_bins.iter_mut().zip(groups).map(|(bin, state)| bin.close(state));
+        let of_groups = Vec::from_iter(of_groups);
+        let of_segments = Vec::from_iter(self.segments.iter_mut().map(SegmentRecorder::close_bin));
+        self.series.segments.extend((!of_segments.is_empty()).then_some(of_segments));
         self.series.groups.extend((!of_groups.is_empty()).then_some(of_groups));
     }
 }
@@ -402,18 +417,4 @@ fn with_client_numbers(mut log: AttemptLog, sharding: Sharding) -> AttemptLog {
 
 fn end_of_tenth(plan: &Plan, tenth: u64) -> Nanos {
     Nanos((plan.duration.0 * tenth).div_ceil(10))
-}
-
-/// Counts them where they really are, so that a lost call cannot hide in a subtraction.
-fn count_open_calls(stats: &mut ClientStats, clients: &Clients, now: Nanos) {
-    let ClientStats { all, groups, logs, .. } = stats;
-    groups.iter_mut().for_each(|group| group.unfinished = 0);
-    for call in clients.open_calls() {
-        let group = &mut groups[usize::from(call.group)];
-        group.unfinished += 1;
-        group.oldest_open = group.oldest_open.max(now - call.due);
-        logs[usize::from(call.group)].left_open(call.due, now);
-    }
-    all.unfinished = groups.iter().map(|group| group.unfinished).sum();
-    all.oldest_open = groups.iter().map(|group| group.oldest_open).max().unwrap_or_default();
 }

@@ -3,6 +3,13 @@
 use rustc_hash::FxHashMap;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+/// A seed, and a metric's value under it.
+pub type SeedValue = (u64, f64);
+
+pub fn mean(samples: &[SeedValue]) -> Option<f64> {
+    (!samples.is_empty()).then(|| samples.iter().map(|it| it.1).sum::<f64>() / samples.len() as f64)
+}
+
 /// A mean difference between two variants.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Difference {

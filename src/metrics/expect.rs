@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Metric, Plan, Scope, Stretch, Trial, Unit, VariantRun, Visibility};
+use super::{Column, Metric, Plan, Scope, Stretch, Trial, Unit, Visibility};
 use crate::units::text::grouped;
 use crate::units::{Nanos, Rate, Share, ValueError, parse_number};
 
@@ -19,7 +19,7 @@ pub struct Expectation {
     bounds: (Bound<f64>, Bound<f64>),
 }
 
-/// As a shard leaves it for the merge.
+/// As results keep it.
 #[derive(Serialize, Deserialize)]
 struct Saved {
     of: Scope,
@@ -123,16 +123,16 @@ impl Expectation {
         (overdue > 0 && !self.allows(worst)).then_some(overdue)
     }
 
-    /// A line on the first seed that misses, if any does.
-    pub fn report(&self, visibility: Visibility, variant: &VariantRun) -> Option<String> {
-        let miss = |trial: &Trial| Some((trial.seed, self.miss(visibility, &variant.plan, trial)?));
-        let mut misses = variant.trials.iter().filter_map(miss);
+    /// A clause on the first seed that misses, if any does.
+    pub fn report(&self, visibility: Visibility, plan: &Plan, trials: &[Trial]) -> Option<String> {
+        let miss = |trial: &Trial| Some((trial.seed, self.miss(visibility, plan, trial)?));
+        let mut misses = trials.iter().filter_map(miss);
         let (seed, first) = misses.next()?;
-        let which = match variant.trials.len() {
+        let which = match trials.len() {
             1 => String::new(),
             seeds => format!(" (seed {seed}; {} of {seeds} seeds missed)", misses.count() + 1),
         };
-        Some(format!("MISSED: in {}, {first}{which}.", variant.name))
+        Some(format!("{first}{which}"))
     }
 }
 

@@ -1,9 +1,6 @@
 //! A variant's metrics over its seeds, for the whole run and for each part of it.
 
-use super::{Difference, Metric, Percentiles, Scope, VariantRun, Visibility};
-
-/// A seed, and a metric's value under it.
-type SeedValue = (u64, f64);
+use super::{Difference, Metric, Percentiles, Scope, SeedValue, VariantRun, Visibility, mean};
 
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
@@ -23,7 +20,17 @@ struct SeedValues {
 static NOTHING: Figures = Figures { samples: Vec::new(), merged: None, parts: Vec::new() };
 
 impl Figures {
+    /// The checks count only as evidence.
     pub fn of(visibility: Visibility, variant: &VariantRun) -> Self {
+        Self::showing(variant.trials.len(), visibility, variant)
+    }
+
+    /// The checks count like the run's own seeds, as in a simulation they may.
+    pub fn with_checks(visibility: Visibility, variant: &VariantRun) -> Self {
+        Self::showing(variant.trials.len() + variant.checks.len(), visibility, variant)
+    }
+
+    fn showing(seeds: usize, visibility: Visibility, variant: &VariantRun) -> Self {
         let plan = &variant.plan;
         let collect = |scope: &Scope| {
             let trials = variant.trials.iter().chain(&variant.checks);
@@ -37,16 +44,22 @@ impl Figures {
                     };
                     let Some(value) = cell.number() else { continue };
                     samples.all.push((trial.seed, value));
-                    samples.own += usize::from(number < variant.trials.len());
+                    samples.own += usize::from(number < seeds);
                 }
             }
             Self { samples, ..Self::default() }
         };
-        Self {
-            merged: variant.latency.calls.percentiles(),
+        let mut all = Self {
+            merged: variant.latency.calls.percentiles().filter(|_| seeds == variant.trials.len()),
             parts: plan.scopes().map(|scope| (scope.clone(), collect(&scope))).collect(),
             ..collect(&Scope::Run)
+        };
+        // The same calls have the same percentiles under either name.
+        if plan.objectives.iter().all(|objective| objective.judged) {
+            let judged = all.parts.iter_mut().filter(|part| part.0 == Scope::Judged);
+            judged.for_each(|part| part.1.merged = all.merged);
         }
+        all
     }
 
     pub fn at(&self, scope: &Scope) -> &Self {
@@ -92,8 +105,4 @@ impl Figures {
     pub fn less(&self, other: &Self, metric: Metric) -> Option<Difference> {
         Difference::between(self.by_seed(metric), other.by_seed(metric))
     }
-}
-
-pub fn mean(samples: &[SeedValue]) -> Option<f64> {
-    (!samples.is_empty()).then(|| samples.iter().map(|it| it.1).sum::<f64>() / samples.len() as f64)
 }

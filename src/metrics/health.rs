@@ -6,16 +6,14 @@
 use std::ops::Range;
 
 use super::call_log::{CallLog, Misses, Tick};
-use super::health_summary::{Ending, Health};
-use super::objective::{LEAST_WITHIN, Objective};
+use super::health_summary::{Ending, Health, Untold, covered};
+use super::objective::{FEW_CALLS, Objective};
 use super::plan::Plan;
-use super::trial::{ClientStats, GroupStats};
+use super::trial::GroupStats;
 use crate::units::Nanos;
 
 /// The bucket holds what this many average seconds add to it.
 const BUCKET_SECONDS: f64 = 5.0;
-/// Fewer calls than this prove nothing, good or bad.
-const FEW_CALLS: u64 = 10;
 /// Of the calls after the last breach, this share must be on time.
 const SERVING_SHARE: f64 = 0.9;
 /// Recovery ends with this share of the breaches, so that one straggler does not move it.
@@ -27,76 +25,29 @@ const BLIP: f64 = 0.1;
 const LEAST_BACKLOG: f64 = 20.0;
 /// A lull is as long as the last one if it is at least this share of it.
 const LIKE_LULL: f64 = 0.8;
+/// A fall in the share of misses is no chance beyond this many standard errors.
+const SURE_FALL: f64 = 3.0;
 
-impl ClientStats {
-    /// Draws the conclusions from the call logs, which it uses up.
-    pub(super) fn judge(&mut self, plan: &Plan, complete: bool) {
-        if self.logs.is_empty() {
-            return;
-        }
-        let logs = std::mem::take(&mut self.logs);
-        let judge = |stats: &mut GroupStats, log: &CallLog, objective: &Objective, of: u64| {
-            let within = objective.within.unwrap_or(LEAST_WITHIN);
-            let missed: u64 = log.ticks(within).map(|tick| tick.misses.calls).sum();
-            let cut_off = log.open_since(Nanos::ZERO, within).1;
-            (stats.cut_off, stats.within) = (cut_off, Some(within));
-            stats.on_time = Some(log.ended - missed);
-            // A kind has only its share of the group's calls to show a recovery with.
-            let proof = (FEW_CALLS * log.due).div_ceil(of.max(1));
-            let budget = ErrorBudget { plan, objective, within, log, stats, proof };
-            let (health, unhealthy) = budget.health().filter(|_| complete).unzip();
-            stats.health = health;
-            let unhealthy = unhealthy.unwrap_or_default();
-            Part { stats: stats.clone(), judged: objective.judged, unhealthy }
-        };
-        let parts: Vec<Part> = match plan.segments.is_empty() {
-            true => (self.groups.iter_mut().zip(&logs).zip(&plan.objectives))
-                .map(|((stats, log), objective)| judge(stats, log, objective, log.due))
-                .collect(),
-            false => (self.segments.iter_mut().zip(&logs).zip(&plan.segments))
-                .map(|((stats, log), it)| {
-                    judge(stats, log, &it.objective, self.groups[it.group].tally.calls)
-                })
-                .collect(),
-        };
-        self.all.conclude(parts.iter().collect());
-        let segments = || parts.iter().zip(&plan.segments);
-        for (kind, stats) in self.kinds.iter_mut().enumerate() {
-            stats.conclude(segments().filter(|it| it.1.kind == kind).map(|it| it.0).collect());
-        }
-        for (group, stats) in self.groups.iter_mut().enumerate() {
-            stats.conclude(segments().filter(|it| it.1.group == group).map(|it| it.0).collect());
-        }
-    }
+/// The calls to be judged, and what they are judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub plan: &'a Plan,
+    pub objective: &'a Objective,
+    pub within: Nanos,
+    pub log: &'a CallLog,
+    pub stats: &'a GroupStats,
+    /// Those of their group, of every kind.
+    pub group_calls: u64,
+    /// How long the system takes to meet again whatever its steady state brings.
+    pub cycle: Nanos,
 }
 
-/// A group, or a segment, that has been judged.
-struct Part {
-    stats: GroupStats,
-    judged: bool,
-    unhealthy: Vec<Range<u64>>,
-}
-
-impl GroupStats {
-    /// Takes its counts from its parts, if it has any. Its health is the worst of theirs, leaving
-    /// out those that are not judged unless none is.
-    fn conclude(&mut self, mut parts: Vec<&Part>) {
-        if parts.is_empty() {
-            return;
-        }
-        self.cut_off = parts.iter().map(|part| part.stats.cut_off).sum();
-        self.on_time = parts.iter().map(|part| part.stats.on_time).sum();
-        if parts.iter().any(|part| part.judged) {
-            parts.retain(|part| part.judged);
-        }
-        let all = || parts.iter().map(|part| &part.stats);
-        self.within = all().filter_map(|stats| stats.within).max();
-        let undecided = all().any(|it| it.health.is_none() && it.tally.calls >= FEW_CALLS);
-        let mut unhealthy: Vec<_> = parts.iter().flat_map(|part| part.unhealthy.clone()).collect();
-        self.health = (all().filter_map(|stats| stats.health).reduce(Health::worse))
-            .filter(|worst| !(undecided && worst.recovered()))
-            .map(|worst| Health { unhealthy_seconds: covered(&mut unhealthy), ..worst });
-    }
+/// Their health and their unhealthy seconds.
+pub(super) fn judge(subject: Subject, cut_off: u64) -> Result<(Health, Vec<Range<u64>>), Untold> {
+    let Subject { plan, objective, within, log, stats, group_calls, cycle } = subject;
+    // A kind has only its share of the group's calls to show a recovery with.
+    let proof = (FEW_CALLS * log.due).div_ceil(group_calls.max(1));
+    ErrorBudget { plan, objective, within, log, stats, cut_off, proof, cycle }.health()
 }
 
 /// The breaches of one tick.
@@ -126,38 +77,46 @@ struct ErrorBudget<'a> {
     within: Nanos,
     log: &'a CallLog,
     stats: &'a GroupStats,
+    cut_off: u64,
     /// The calls that it takes, after the last breach, to show a recovery.
     proof: u64,
+    cycle: Nanos,
 }
 
 impl ErrorBudget<'_> {
-    /// The group's health and its unhealthy seconds. `None` if too few of its calls had their time.
-    fn health(&self) -> Option<(Health, Vec<Range<u64>>)> {
+    fn health(&self) -> Result<(Health, Vec<Range<u64>>), Untold> {
         let (breaches, end) = (self.breaches(), self.plan.duration);
-        let (overdue, cut_off) = self.log.open_since(Nanos::ZERO, self.within);
+        let overdue = self.log.open_since(Nanos::ZERO, self.within).0;
         let breached: u64 = breaches.iter().map(|it| it.count).sum();
         let (waiting, last) = (self.tokens_for(overdue) as f64, breaches.last().map(|it| &it.tick));
         let stuck = waiting > self.capacity()
             && waiting > self.objective.waiting * (waiting + breached as f64);
         let breaching = last.is_some_and(|tick| tick.at > end.scaled(0.9));
         let recurrences = self.recurrences(&breaches);
+        let is_calm = !breaching && recurrences.is_none() && !self.may_come_again(&breaches);
         let ending = match () {
             () if stuck => Ending::Stuck,
             // With most calls neither on time nor late yet, a collapse would look like health.
-            () if last.is_none() && cut_off * 2 >= self.log.due => return None,
-            () if !breaching && recurrences.is_none() && self.is_serving(last) => Ending::Serving,
+            () if last.is_none() && self.cut_off * 2 >= self.log.due => {
+                return Err(if self.log.due < FEW_CALLS { Untold::TooFew } else { Untold::CutOff });
+            }
+            () if is_calm && self.is_serving(last) && self.has_settled() => Ending::Serving,
             () if self.has_drained() => Ending::Drained,
             () if breaching => Ending::Breaching,
             () if recurrences.is_some() => Ending::Recurring,
+            () if last.is_some_and(|tick| self.has_too_few_after(tick)) => {
+                return Err(Untold::TooFew);
+            }
             () => Ending::Unproven,
         };
         let seconds = |misses: Misses, until: Nanos| {
             (misses.first_due + self.within).min(until).0 / Nanos::SECOND.0
                 ..(until.0 / Nanos::SECOND.0 + 1).min(end.ceil_secs())
         };
-        let mut unhealthy: Vec<_> = (breaches.iter().map(|it| seconds(it.tick.misses, it.tick.at)))
+        let unhealthy: Vec<_> = (breaches.iter().map(|it| seconds(it.tick.misses, it.tick.at)))
             .chain(stuck.then(|| seconds(overdue, end)))
             .collect();
+        let unhealthy = covered(unhealthy);
         let began = breaches.first().map(|first| first.trouble_began);
         let from = self.plan.fault_end().or(began).unwrap_or_default();
         let time = (ending <= Ending::Drained).then(|| recovery_time(&breaches, from..end));
@@ -168,11 +127,11 @@ impl ErrorBudget<'_> {
             slowest_recovery: time.map(|last| calms.fold(last, Nanos::max)),
             recurrences: recurrences.filter(|_| ending <= Ending::Recurring),
             falling_behind: self.is_falling_behind(overdue),
-            unhealthy_seconds: covered(&mut unhealthy),
+            unhealthy_seconds: 0,
             first_breach: breaches.first().map(|it| it.tick.at),
             last_breach: last.map(|tick| tick.at),
         };
-        Some((health, unhealthy))
+        Ok((health.unhealthy_in(&unhealthy), unhealthy))
     }
 
     /// The bucket's size. The floor shrinks for a small group, or it could hide all its failures.
@@ -241,13 +200,52 @@ impl ErrorBudget<'_> {
             && (!ends_badly || self.enough_succeeded())
     }
 
+    /// Whether the calls since the last fault meet the objective, or have clearly come to meet it.
+    /// The bucket of a small group would otherwise hide errors that never stop.
+    fn has_settled(&self) -> bool {
+        let tenths =
+            (self.plan.fault_end().unwrap_or_default().0 * 10).div_ceil(self.plan.duration.0);
+        let earlier =
+            self.log.by_tenth.iter().take(tenths as usize).next_back().map_or(0, |it| it.1);
+        let ticks = || self.log.ticks(self.within).filter(|tick| tick.first > earlier);
+        let (calls, missed) = (self.log.ended - earlier, ticks().map(|it| it.misses.calls).sum());
+        let meets = |missed: u64, calls: u64| {
+            is_at_least(calls.saturating_sub(missed), self.objective.success, calls)
+        };
+        let (share, mut so_far) = (missed as f64 / calls as f64, 0);
+        let ends_the_trouble = |tick: Tick| {
+            so_far += tick.misses.calls;
+            let (before, after) = (tick.last - earlier, self.log.ended.saturating_sub(tick.last));
+            let fall = so_far as f64 / before as f64 - (missed - so_far) as f64 / after as f64;
+            let variance = share * (1.0 - share) * (1.0 / before as f64 + 1.0 / after as f64);
+            meets(missed - so_far, after) && fall > SURE_FALL * variance.sqrt()
+        };
+        missed < 2 || meets(missed, calls) || ticks().any(ends_the_trouble)
+    }
+
+    /// Whether trouble began with no fault to explain it, and the run ends before a quota or a cron
+    /// job could have brought it again.
+    fn may_come_again(&self, breaches: &[Breaches]) -> bool {
+        let is_unexplained = |it: &Breaches| !self.plan.is_in_fault(it.trouble_began, self.within);
+        breaches.last().is_some_and(|last| self.plan.duration - last.tick.at < self.cycle)
+            && breaches.iter().any(is_unexplained)
+    }
+
+    /// Whether its calls are too rare to show a recovery in the time left, and none says otherwise.
+    fn has_too_few_after(&self, last_breach: &Tick) -> bool {
+        let left = (self.plan.duration - last_breach.at).secs() / self.plan.duration.secs();
+        (self.log.due as f64 * left) < FEW_CALLS as f64
+            && !self.log.ends_in_failure
+            && self.log.ticks(self.within).all(|tick| tick.last <= last_breach.last)
+    }
+
     fn has_drained(&self) -> bool {
         let goes_on = self.objective.closed_loop && self.log.ended < self.log.due;
         !goes_on && self.log.last_due + self.within <= self.plan.duration && self.enough_succeeded()
     }
 
     fn enough_succeeded(&self) -> bool {
-        let calls = self.log.due - self.stats.cut_off;
+        let calls = self.log.due - self.cut_off;
         is_at_least(self.stats.tally.succeeded, self.objective.success, calls)
     }
 
@@ -304,13 +302,4 @@ fn recovery_time(breaches: &[Breaches], calm: Range<Nanos>) -> Nanos {
 
 fn is_at_least(part: u64, share: f64, whole: u64) -> bool {
     part as f64 >= share * whole as f64 - 1e-9
-}
-
-/// How many whole numbers some ranges cover between them.
-fn covered(ranges: &mut [Range<u64>]) -> u64 {
-    ranges.sort_unstable_by_key(|range| range.start);
-    let add = |(count, end): (u64, u64), range: &Range<u64>| {
-        (count + range.end.saturating_sub(range.start.max(end)), end.max(range.end))
-    };
-    ranges.iter().fold((0, 0), add).0
 }

@@ -1,7 +1,10 @@
 //! What is kept of a client group's health once [`super::health`] has judged it.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
+use super::harm::Harm;
 use crate::units::Nanos;
 
 /// How a group stands at the end, from best to worst.
@@ -12,7 +15,7 @@ pub enum Ending {
     Serving,
     /// Its calls have stopped coming, and enough of them succeeded.
     Drained,
-    /// The breaches stopped, but too few calls went well after them.
+    /// There are no breaches of late, but the calls do not show that it works.
     Unproven,
     /// Its trouble has kept coming back after lulls as long as the last.
     Recurring,
@@ -20,6 +23,16 @@ pub enum Ending {
     Breaching,
     /// Too many calls are open and overdue.
     Stuck,
+}
+
+/// Why some calls have no health.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Untold {
+    /// The run ended before they had had their time, so it cannot be said to have recovered.
+    CutOff,
+    /// They are too few to tell, and are left out of the run's health.
+    TooFew,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,9 +50,28 @@ pub struct Health {
     pub last_breach: Option<Nanos>,
 }
 
+/// One part's calls under one `within`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub(super) within: Nanos,
+    pub(super) cut_off: u64,
+    pub(super) on_time: u64,
+    pub(super) health: Result<Health, Untold>,
+    /// In whole seconds.
+    pub(super) unhealthy: Vec<Range<u64>>,
+    /// These two are absent in shards that were saved in format 2.
+    pub(super) harm: Option<Harm>,
+    pub(super) last_tenth: Option<Harm>,
+}
+
 impl Health {
     pub fn recovered(&self) -> bool {
         self.ending <= Ending::Drained
+    }
+
+    /// The ranges are of whole seconds, and do not overlap.
+    pub(super) fn unhealthy_in(self, ranges: &[Range<u64>]) -> Self {
+        Self { unhealthy_seconds: ranges.iter().map(|it| it.end - it.start).sum(), ..self }
     }
 
     /// The worse of two, but for the unhealthy seconds, which may overlap.
@@ -58,4 +90,18 @@ impl Health {
             ..self
         }
     }
+}
+
+/// The fewest ranges that cover the same numbers, in order.
+pub(super) fn covered(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
 }

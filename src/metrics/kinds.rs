@@ -13,7 +13,7 @@ pub struct Kind {
 
 /// One group's calls of one kind. Where there are several kinds, health is judged for each of
 /// these, so that a slow kind is not late for being slow and an abuser does not speak for a kind.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     /// Places among the plan's groups and kinds.
     pub group: usize,

@@ -27,7 +27,7 @@ impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.metric.name();
         match &self.scope {
-            Scope::Run => f.write_str(name),
+            Scope::Run | Scope::Judged => f.write_str(name),
             Scope::Group(group) => write!(f, "groups.{group}.{name}"),
             Scope::Request(request) => write!(f, "requests.{request}.{name}"),
             Scope::Segment { group, request } => {
@@ -120,7 +120,7 @@ impl Metric {
             Scope::Service(name) => (plan.graph.service(name))
                 .map(|service| self.read_service(visibility, plan, trial, service))
                 .into(),
-            Scope::Group(_) | Scope::Request(_) | Scope::Segment { .. } => {
+            Scope::Judged | Scope::Group(_) | Scope::Request(_) | Scope::Segment { .. } => {
                 self.read_of(scope.calls(plan, trial), visibility, trial)
             }
         }
@@ -198,7 +198,8 @@ impl Metric {
         use Metric::{Amplification, BackendAmplification, PeakRetries, Retries};
         let of_retries =
             matches!(self, Amplification | BackendAmplification | Retries | PeakRetries);
-        visibility.calls || !(of_retries || matches!(self.source(), Source::Health(_)))
+        visibility.calls
+            || !(of_retries || self == Self::Harm || matches!(self.source(), Source::Health(_)))
     }
 
     /// By how much `ours` is better than `theirs`, and the least gap between them that matters.

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::harm::DEFAULT_PATIENCE;
 use crate::units::Nanos;
 
+/// Fewer calls than this prove nothing, good or bad.
+pub const FEW_CALLS: u64 = 10;
 /// The default `within` is this many times an idle system's p99 latency.
 const TIMES_IDLE: u64 = 5;
 /// And it is never less than this.
@@ -22,6 +25,16 @@ pub struct Objective {
     pub judged: bool,
     /// Whether each client waits for one call before it makes the next.
     pub closed_loop: bool,
+    /// The wait at which a success does half the harm of a failure.
+    #[serde(default = "default_patience")]
+    pub patience: Nanos,
+    /// Whether work that is done twice counts as a lost call.
+    #[serde(default)]
+    pub counts_duplicates: bool,
+}
+
+fn default_patience() -> Nanos {
+    DEFAULT_PATIENCE
 }
 
 impl Objective {
@@ -39,4 +52,21 @@ pub fn default_within(idle_p99: Nanos) -> Nanos {
 /// Every default `within` has two digits, so a latency rounded this way is judged exactly.
 pub(super) fn two_digits_up(time: Nanos) -> Nanos {
     time.ceil_to(Nanos(10u64.pow(time.0.max(10).ilog10() - 1)))
+}
+
+/// The round values above a `within`, up to about ten times it, by which a saved run is judged too.
+pub(super) fn longer_withins(within: Nanos) -> impl Iterator<Item = Nanos> {
+    const ROUND: [u64; 6] = [10, 15, 20, 30, 50, 70];
+    let unit = 10u64.pow(within.0.max(10).ilog10() - 1);
+    let round = [unit, unit * 10].into_iter().flat_map(|unit| ROUND.map(|it| Nanos(it * unit)));
+    round.filter(move |longer| *longer > within).take(ROUND.len())
+}
+
+/// The least `within` by which runs that were saved with these can all be judged.
+pub(super) fn common_within(own: &[Nanos]) -> Option<Nanos> {
+    let longest = *own.iter().max()?;
+    let suits = |common: &Nanos| {
+        own.iter().all(|own| own == common || longer_withins(*own).any(|it| it == *common))
+    };
+    [longest].into_iter().chain(longer_withins(longest)).find(suits)
 }

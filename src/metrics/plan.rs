@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::cycles::Cycles;
 use super::graph::Graph;
 use super::kinds::{Kind, Segment};
 use super::objective::{Objective, default_within};
@@ -48,6 +49,8 @@ pub struct Plan {
     pub segments: Vec<Segment>,
     #[serde(default)]
     pub graph: Graph,
+    #[serde(default)]
+    pub cycles: Cycles,
     /// Those that expectations are confined to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stretches: Vec<Stretch>,
@@ -167,6 +170,30 @@ impl Plan {
     /// The end of the last fault.
     pub fn fault_end(&self) -> Option<Nanos> {
         self.faults().map(|fault| self.end_of(fault)).max()
+    }
+
+    /// Whether a fault is under way at a time, give or take `slack`.
+    pub fn is_in_fault(&self, time: Nanos, slack: Nanos) -> bool {
+        self.faults().any(|fault| (fault.at - slack..=self.end_of(fault) + slack).contains(&time))
+    }
+
+    /// Each group's calls of each kind: the segments, or with one kind the groups.
+    pub fn each_part(&self) -> impl Iterator<Item = Segment> {
+        let groups = self.objectives.iter().enumerate().filter(|_| self.segments.is_empty());
+        let groups = groups.map(|(group, it)| Segment { group, kind: 0, objective: *it });
+        groups.chain(self.segments.iter().copied())
+    }
+
+    /// Changes the objective of each part. A group keeps the longest `within` of its kinds.
+    pub fn change_objectives(&mut self, mut change: impl FnMut(usize, &mut Objective)) {
+        if self.segments.is_empty() {
+            self.objectives.iter_mut().enumerate().for_each(|(part, it)| change(part, it));
+        }
+        for (part, segment) in self.segments.iter_mut().enumerate() {
+            change(part, &mut segment.objective);
+            let of_group = &mut self.objectives[segment.group].within;
+            *of_group = segment.objective.within.max(*of_group);
+        }
     }
 
     /// The times from the end of one fault to the start of the next.

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{EdgeStats, Latencies, Observed, Plan, Record, Series, Trial};
+use super::expect::Expectation;
+use super::objective::common_within;
+use super::{EdgeStats, Latencies, Objective, Observed, Plan, Record, Series, Trial, Visibility};
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,25 +13,6 @@ pub enum Engine {
     Sim,
     Live,
     Serve,
-}
-
-/// What a run is able to observe. Figures, charts and views leave out the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Visibility {
-    /// Which attempts belong to one call. `serve` sees only requests.
-    pub calls: bool,
-    /// The server's queues, work and capacity. A real target hides them.
-    pub server: bool,
-}
-
-impl Visibility {
-    /// That of a simulation.
-    pub const FULL: Self = Self { calls: true, server: true };
-
-    /// What the run counts.
-    pub fn unit(self) -> &'static str {
-        if self.calls { "call" } else { "request" }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +57,8 @@ pub struct VariantRun {
     /// The scenario as this variant resolved it.
     pub scenario: serde_json::Value,
     pub plan: Plan,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expect: Vec<Expectation>,
     /// One for each seed.
     pub trials: Vec<Trial>,
     /// Further seeds, simulated only to tell a real difference from chance.
@@ -174,7 +159,27 @@ impl Run {
     pub fn judge(&mut self) {
         self.set_default_within(self.variants[0].latency.idle());
         for VariantRun { plan, trials, .. } in &mut self.variants {
-            trials.iter_mut().for_each(|trial| trial.judge(plan));
+            trials.iter_mut().for_each(|trial| trial.judge_for_saving(plan));
+        }
+    }
+
+    /// Holds variants that come from several saved runs to one `within`, where they were saved with
+    /// what that takes, and counts duplicate effects in all of them if any does.
+    pub fn judge_alike(&mut self) {
+        let can_be = |it: &VariantRun| it.trials.iter().all(|it| !it.clients.judgements.is_empty());
+        let parts = self.variants.iter().filter(|it| can_be(it)).flat_map(|it| it.plan.parts());
+        let parts = Vec::from_iter(parts.map(|(scope, objective)| (scope, *objective)));
+        let is_lone = self.variants.iter().all(|variant| variant.plan.parts().len() == 1);
+        for variant in self.variants.iter_mut().filter(|it| can_be(it)) {
+            let scopes = Vec::from_iter(variant.plan.parts().into_iter().map(|part| part.0));
+            variant.plan.change_objectives(|part, own: &mut Objective| {
+                let alike = || parts.iter().filter(|it| is_lone || it.0 == scopes[part]);
+                let withins = Vec::from_iter(alike().filter_map(|it| it.1.within));
+                own.within = common_within(&withins).or(own.within);
+                own.counts_duplicates = alike().any(|it| it.1.counts_duplicates);
+            });
+            let trials = variant.trials.iter_mut().chain(&mut variant.checks);
+            trials.for_each(|trial| trial.conclude(&variant.plan));
         }
     }
 

@@ -12,6 +12,8 @@ use crate::model::settings::Priority;
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Run,
+    /// The calls of the groups that are judged.
+    Judged,
     Group(String),
     /// A kind of request.
     Request(String),
@@ -30,6 +32,8 @@ impl Scope {
         let (clients, one_kind) = (&trial.clients, plan.kinds.len() == 1);
         match self {
             Self::Run => Some(&clients.all),
+            Self::Judged if plan.objectives.iter().all(|it| it.judged) => Some(&clients.all),
+            Self::Judged => clients.judged.as_ref(),
             Self::Group(name) => clients.groups.get(group(name)?),
             Self::Request(name) if one_kind => plan.kind(name).map(|_| &clients.all),
             Self::Request(name) => clients.kinds.get(plan.kind(name)?),
@@ -71,6 +75,7 @@ impl Plan {
     pub(super) fn scopes(&self) -> impl Iterator<Item = Scope> {
         let segments = self.parts().into_iter().map(|part| part.0);
         (self.groups.iter().cloned().map(Scope::Group))
+            .chain([Scope::Judged])
             .chain(self.kinds.iter().map(|kind| Scope::Request(kind.name.clone())))
             .chain(segments.filter(|scope| matches!(scope, Scope::Segment { .. })))
             .chain(self.graph.services.iter().map(|it| Scope::Service(it.name.clone())))
@@ -81,7 +86,7 @@ impl Plan {
             Scope::Request(request) | Scope::Segment { request, .. } => {
                 self.kind(request).map_or(Priority::Normal, |kind| self.kinds[kind].priority)
             }
-            Scope::Run | Scope::Group(_) | Scope::Service(_) => Priority::Normal,
+            Scope::Run | Scope::Judged | Scope::Group(_) | Scope::Service(_) => Priority::Normal,
         }
     }
 }

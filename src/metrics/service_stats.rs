@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::cell::Cell;
-use super::graph::Service;
+use super::graph::{Graph, Service};
 use crate::model::clients::ClientTally;
 use crate::model::server::{ServerTally, ServiceTally, Work, WorkerTime};
 use crate::units::Nanos;
@@ -74,6 +74,13 @@ pub struct EdgeStats {
 }
 
 impl EdgeStats {
+    /// The most that any optional edge lost of its calls. No figure of the clients shows that.
+    pub fn optional_lost(graph: &Graph, all: &[Self]) -> Option<f64> {
+        let optional =
+            graph.edges.iter().zip(all).filter(|(edge, it)| edge.optional && it.ended() > 0);
+        optional.map(|(_, it)| it.tally.gave_up as f64 / it.ended() as f64).reduce(f64::max)
+    }
+
     pub fn amplification(&self) -> Cell {
         Cell::ratio(self.tally.attempts, self.tally.calls)
     }

@@ -4,14 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::alert::{Alert, unavailable};
 use super::call_log::CallLog;
+use super::health_summary::Judgement;
 use super::per_client::ThrottledClient;
 use super::recording::Recording;
 use super::{
-    Cell, EdgeStats, Generator, Health, HerdStats, Latencies, Latency, PeakLoad, Percentiles,
+    Cell, EdgeStats, Generator, Harm, Health, HerdStats, Latencies, Latency, PeakLoad, Percentiles,
     Period, Plan, Rules, Series, ServiceRecord, ServiceStats,
 };
 use crate::model::clients::ClientTally;
-use crate::model::server::{LayerCount, LimitCount, ServerState};
+use crate::model::server::{Duplicates, LayerCount, LimitCount, ServerState};
 use crate::units::Nanos;
 
 /// What became of some calls: those of one group, of one kind, or all of them.
@@ -36,6 +37,10 @@ pub struct GroupStats {
     pub on_time: Option<u64>,
     /// Also absent if the run did not reach its end.
     pub health: Option<Health>,
+    /// Of the judged calls, and of those of them that came due in the last tenth of the run. Absent
+    /// until [`Trial::judge`], and in runs that were saved before format 3.
+    pub harm: Option<Harm>,
+    pub last_tenth_harm: Option<Harm>,
 }
 
 impl GroupStats {
@@ -64,6 +69,9 @@ pub struct ClientStats {
     /// How much of the run they cover.
     pub elapsed: Nanos,
     pub all: GroupStats,
+    /// Only where some group is not judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<GroupStats>,
     /// In the order of the plan's groups.
     pub groups: Vec<GroupStats>,
     /// Where there are several kinds, in the order of the plan's kinds and of its segments.
@@ -77,6 +85,8 @@ pub struct ClientStats {
     /// Each segment's or else each group's, from the end of the run until it is judged.
     #[serde(skip)]
     pub logs: Vec<CallLog>,
+    /// What is left of the logs: for each, by rising `within`.
+    pub judgements: Vec<Vec<Judgement>>,
     /// Only on a shard, until it is saved.
     #[serde(skip)]
     pub recording: Option<Box<Recording>>,
@@ -103,6 +113,8 @@ pub struct ServerStats {
     pub peak_backlog: u32,
     pub layers: Vec<LayerCount>,
     pub limits: Vec<LimitCount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub duplicates: Vec<Duplicates>,
     /// In the order of the plan's graph.
     pub services: Vec<ServiceStats>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -117,6 +129,11 @@ pub struct ServerStats {
 }
 
 impl ServerStats {
+    pub(super) fn duplicates_of(&self, group: usize, kind: usize) -> u64 {
+        let is_such = |it: &&Duplicates| (it.group.into(), it.kind.into()) == (group, kind);
+        self.duplicates.iter().find(is_such).map_or(0, |it| it.count)
+    }
+
     /// Worker-seconds spent on anything.
     pub fn busy(&self) -> f64 {
         let work = self.totals.work;
@@ -162,11 +179,6 @@ impl Trial {
         self.shard_faults.iter().cloned().chain(own).collect()
     }
 
-    /// Draws the conclusions from the call logs. Only a whole trial has a health.
-    pub fn judge(&mut self, plan: &Plan) {
-        self.clients.judge(plan, self.complete);
-    }
-
     pub fn peak_load(&self) -> Option<f64> {
         let recorded = self.server.as_ref()?.peak_load.as_ref().map(|peak| peak.load);
         recorded.or(self.herd.and_then(|herd| herd.peak_load))
@@ -188,7 +200,7 @@ pub struct Record {
 impl Record {
     /// Works out the figures that need the call logs or the series, which are not kept for long.
     pub fn measure(&mut self, plan: &Plan) {
-        self.trial.judge(plan);
+        self.trial.judge_for_saving(plan);
         self.trial.herd = Some(HerdStats::measure(plan, &self.series));
         self.trial.alert = Alert::measure(plan, &self.series);
     }

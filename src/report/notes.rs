@@ -237,7 +237,7 @@ fn unwell_without_fault(run: &Run, variant: &VariantRun) -> Vec<String> {
         Scope::Group(name) => format!("clients.{name}"),
         Scope::Request(name) => format!("requests.{name}"),
         Scope::Segment { group, request } => format!("requests.{request} from clients.{group}"),
-        Scope::Run | Scope::Service(_) => whose(&part),
+        Scope::Run | Scope::Judged | Scope::Service(_) => whose(&part),
     };
     let parts = list(variant.plan.judged_parts().map(|part| part.0).filter(is_told).map(table));
     let when = if has_fault { "before any fault" } else { "with no fault in the scenario" };

@@ -17,7 +17,7 @@ pub fn label(Column { scope, metric }: &Column) -> String {
 /// A part of a run, as a sentence names it.
 pub fn whose(scope: &Scope) -> String {
     match scope {
-        Scope::Run => "all calls".into(),
+        Scope::Run | Scope::Judged => "all calls".into(),
         Scope::Group(name) | Scope::Request(name) | Scope::Service(name) => quoted(name),
         Scope::Segment { group, request } => format!("{} from {}", quoted(request), quoted(group)),
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::metrics::{Ending, Health, Objective, Rules};
+use crate::metrics::{DEFAULT_PATIENCE, Ending, Health, Objective, Rules};
 use crate::units::Nanos;
 
 pub fn migrate(run: &mut Value) {
@@ -14,6 +14,8 @@ pub fn migrate(run: &mut Value) {
             success: plan["recovery"]["success"].as_f64().unwrap_or_default(),
             waiting: plan["recovery"]["waiting"].as_f64().unwrap_or_default(),
             judged: true,
+            patience: DEFAULT_PATIENCE,
+            counts_duplicates: false,
             closed_loop: (clients[name.as_str().unwrap_or_default()]["arrival"].as_str())
                 .is_some_and(|arrival| arrival.eq_ignore_ascii_case("loop")),
         };

@@ -20,7 +20,7 @@ pub(crate) use shard::{Manifest, Requests, VariantManifest};
 pub(crate) use trial_key::TrialKey;
 
 /// Raised only with a migration that keeps older runs opening whole.
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 
 const RUN: &str = "run.json";
 const SUMMARY: &str = "summary.csv";

@@ -194,16 +194,27 @@ impl Scenario {
         let variants = wanted.into_iter().map(|name| self.variant(name, overrides));
         let variants = variants.collect::<Result<Vec<_>>>()?;
         // The tree's own settings are those before any event.
-        let baseline = self.reader.settings(&variants[0].tree)?;
-        let idle = variant::idle_latency(&baseline);
+        let settings = variants.iter().map(|variant| self.reader.settings(&variant.tree));
+        let idle = variant::slowest_idle_latency(&settings.collect::<Result<Vec<_>>>()?);
         Ok(variants.into_iter().map(|variant| variant.judged_by(&idle)).collect())
     }
 
-    /// One variant on its own. The default of `recovery.within` is the baseline's to give, so it is
+    /// One variant on its own. The default of `recovery.within` depends on the others, so it is
     /// left open: see [`Variant::judged_by`].
     pub fn variant(&self, name: &str, overrides: &Overrides) -> Result<Variant> {
         let tree = self.merged(name, overrides)?;
-        Variant::read(name, tree, &self.reader).map_err(|error| self.in_variant(name, error))
+        let variant = Variant::read(name, tree, &self.reader);
+        let variant = variant.map_err(|error| self.in_variant(name, error))?;
+        let is_keyed = variant.settings().groups.iter().any(|group| group.idempotency_key);
+        Ok(variant.counting_duplicates(is_keyed || self.sets_idempotency_key()))
+    }
+
+    /// Whether any variant does, which says that doing a call's work twice matters.
+    fn sets_idempotency_key(&self) -> bool {
+        let trees = self.variants.iter().map(|variant| &variant.1.0).chain([&self.tree]);
+        let groups = trees.filter_map(|tree| tree.get("clients")).flat_map(Node::entries);
+        let mut keys = groups.filter_map(|group| group.node.get("idempotency_key")?.scalar());
+        keys.any(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// The scenario's own text for one variant, with the overrides applied but nothing checked.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use http::Method;
+
 use super::error::Result;
 use super::expect::{expectations, stretches};
 use super::field::Keys;
@@ -13,7 +15,7 @@ use super::tree::Node;
 use super::{bounds, observed_rate, timeline};
 use crate::metrics::expect::Expectation;
 use crate::metrics::{
-    Graph, Kind, Observed, Plan, Rules, Scope, ShardedGroup, Sharding, VariantRun,
+    Cycles, Graph, Kind, Observed, Plan, Rules, Scope, ShardedGroup, Sharding, VariantRun,
 };
 use crate::model::idle::{p99_latency, p99_latency_of_kind};
 use crate::model::settings::{Arrival, GroupSpec, Settings, Shard};
@@ -36,7 +38,7 @@ pub struct Variant {
     pub notes: Vec<String>,
     /// The scenario with this variant and every override applied, and presets written out.
     pub tree: Node,
-    /// Its baseline's.
+    /// The slowest of the variants that it is run with.
     pub idle: IdleLatency,
 }
 
@@ -44,7 +46,19 @@ pub struct Variant {
 /// Empty if the server is real.
 pub type IdleLatency = Arc<[(Scope, Nanos)]>;
 
-pub(super) fn idle_latency(settings: &Settings) -> IdleLatency {
+/// The slowest under any of these, so that their order does not matter and none is late when idle.
+pub(super) fn slowest_idle_latency(all: &[Settings]) -> IdleLatency {
+    let mut slowest = Vec::<(Scope, Nanos)>::new();
+    for (scope, latency) in all.iter().flat_map(idle_latency) {
+        match slowest.iter_mut().find(|known| known.0 == scope) {
+            Some(known) => known.1 = known.1.max(latency),
+            None => slowest.push((scope, latency)),
+        }
+    }
+    slowest.into()
+}
+
+fn idle_latency(settings: &Settings) -> Vec<(Scope, Nanos)> {
     let Settings { groups, kinds, .. } = settings;
     if let [_] = kinds[..] {
         let each =
@@ -73,6 +87,7 @@ impl Variant {
             kinds: kinds.map(|it| Kind { name: it.name.clone(), priority: it.priority }).collect(),
             segments,
             graph: Graph::of(&timeline),
+            cycles: Cycles::of(&timeline, root.duration.get()?),
             duration: root.duration.get()?,
             bin: root.bin.get()?.min(root.duration.get()?),
             rows_per_bin: 1,
@@ -107,7 +122,7 @@ impl Variant {
         })
     }
 
-    /// Takes the default of `recovery.within` from a baseline's idle latency, if that is known.
+    /// Takes the default of `recovery.within` from an idle latency, if that is known.
     pub fn judged_by(mut self, idle: &IdleLatency) -> Self {
         if let Some(slowest) = idle.iter().map(|group| group.1).max() {
             let own = |scope: Scope| idle.iter().find(|it| it.0 == scope).map(|it| it.1);
@@ -118,6 +133,15 @@ impl Variant {
             });
         }
         Self { idle: Arc::clone(idle), ..self }
+    }
+
+    /// Counts work that is done twice as harm, for the kinds that write or else for all.
+    pub(super) fn counting_duplicates(mut self, of_all_kinds: bool) -> Self {
+        let writes = |kind: usize| self.http.get(kind).is_some_and(HttpSpec::is_post_or_patch);
+        let counts =
+            Vec::from_iter(self.plan.each_part().map(|it| of_all_kinds || writes(it.kind)));
+        self.plan.change_objectives(|part, objective| objective.counts_duplicates = counts[part]);
+        self
     }
 
     /// The part of it that one shard runs.
@@ -145,6 +169,7 @@ impl Variant {
             name: self.name.clone(),
             scenario: self.stored(),
             plan: self.plan.clone(),
+            expect: self.expect.clone(),
             trials: Vec::new(),
             checks: Vec::new(),
             same_as: None,
@@ -215,4 +240,11 @@ fn check_size(root: &VariantKeys, plan: &Plan, timeline: &Timeline) -> Result<()
         }
     }
     Ok(())
+}
+
+impl HttpSpec {
+    fn is_post_or_patch(&self) -> bool {
+        let writes = |method: &Method| [Method::POST, Method::PATCH].contains(method);
+        self.method.as_ref().map_or(self.body.is_some(), writes)
+    }
 }

@@ -4,14 +4,16 @@ pub mod advice;
 pub(crate) mod breaking_point;
 mod candidate;
 pub(crate) mod checks;
+mod comparison;
 mod contenders;
 pub mod diagnosis;
 pub mod fit;
 mod graph_mitigations;
+mod ladder;
 mod loop_mitigations;
 pub mod mitigations;
 pub(crate) mod range;
-mod ranking;
+pub mod ranking;
 pub mod regression;
 mod runner;
 pub mod settings;
@@ -19,8 +21,9 @@ pub mod smaller;
 pub mod sweep;
 pub mod tuning;
 
+pub use comparison::Lead;
 pub use contenders::Unlike;
-pub use ranking::{Comparison, Standing};
+pub use ladder::{Comparison, Standing};
 pub use runner::StudyRunner;
 
 use crate::engine::sim::Refusal;

@@ -1,61 +1,15 @@
 //! The clients' statistics of a trial, from those of its shards.
 
 use super::logs::LogMerger;
-use crate::metrics::latency::Latency;
+use crate::metrics::calls::{Calls, Parts};
 use crate::metrics::per_client::{
     ClientSummary, Fairness, Numbered, most_throttled, most_throttled_of,
 };
 use crate::metrics::plan::Plan;
 use crate::metrics::recording::Recording;
-use crate::metrics::trial::{ClientStats, GroupStats};
+use crate::metrics::trial::ClientStats;
 use crate::model::clients::ClientRecord;
 use crate::model::settings::GroupShare;
-
-/// A group, a segment or a stretch.
-#[derive(Clone, Default)]
-struct Calls {
-    counts: GroupStats,
-    latency: Latency,
-}
-
-impl Calls {
-    fn add(&mut self, stats: &GroupStats, latency: &Latency) {
-        let GroupStats {
-            tally,
-            unfinished,
-            oldest_open,
-            unfinished_attempts,
-            last_success,
-            clients: _,
-            cut_off: _,
-            call_latency: _,
-            fairness: _,
-            within: _,
-            on_time: _,
-            health: _,
-        } = stats;
-        let sum = &mut self.counts;
-        sum.tally = sum.tally + *tally;
-        sum.unfinished += unfinished;
-        sum.unfinished_attempts += unfinished_attempts;
-        sum.oldest_open = sum.oldest_open.max(*oldest_open);
-        sum.last_success = sum.last_success.max(*last_success);
-        self.latency.merge(latency);
-    }
-
-    fn stats(&self) -> GroupStats {
-        GroupStats { call_latency: self.latency.percentiles(), ..self.counts.clone() }
-    }
-
-    fn together<'a>(parts: impl Iterator<Item = &'a Self>) -> GroupStats {
-        let mut all = Self::default();
-        for part in parts {
-            all.add(&part.counts, &part.latency);
-            all.counts.clients += part.counts.clients;
-        }
-        all.stats()
-    }
-}
 
 /// One group's clients.
 #[derive(Default)]
@@ -89,8 +43,9 @@ impl Population {
 }
 
 pub struct ClientMerger {
-    groups: Vec<Calls>,
-    segments: Vec<Calls>,
+    /// The groups' clients.
+    sizes: Vec<u64>,
+    parts: Vec<Calls>,
     stretches: Vec<Calls>,
     populations: Vec<Population>,
     logs: Vec<LogMerger>,
@@ -101,20 +56,16 @@ pub struct ClientMerger {
 impl ClientMerger {
     /// `counts` are the whole groups' clients.
     pub fn new(plan: &Plan, counts: impl Iterator<Item = u32>) -> Self {
-        let of = |clients: u32| Calls {
-            counts: GroupStats { clients: clients.into(), ..GroupStats::default() },
-            ..Calls::default()
-        };
-        let groups: Vec<Calls> = counts.map(of).collect();
+        let sizes = Vec::from_iter(counts.map(u64::from));
         let mut stretch = Calls::default();
         stretch.counts.on_time = Some(0);
         Self {
-            segments: plan.segments.iter().map(|it| groups[it.group].clone()).collect(),
+            parts: plan.each_part().map(|_| Calls::default()).collect(),
             stretches: vec![stretch; plan.stretches.len()],
-            populations: groups.iter().map(|_| Population::default()).collect(),
+            populations: sizes.iter().map(|_| Population::default()).collect(),
             logs: plan.parts().iter().map(|_| LogMerger::default()).collect(),
             all_ended: true,
-            groups,
+            sizes,
         }
     }
 
@@ -125,6 +76,8 @@ impl ClientMerger {
             stretches,
             elapsed: _,
             all: _,
+            judged: _,
+            judgements: _,
             kinds: _,
             peak_attempts: _,
             peak_retries: _,
@@ -132,9 +85,12 @@ impl ClientMerger {
             recording: _,
             most_throttled: _,
         } = stats;
+        let (parts, latencies) = match segments.is_empty() {
+            true => (groups, &recording.groups),
+            false => (segments, &recording.segments),
+        };
         for (sums, stats, latencies) in [
-            (&mut self.groups, groups, &recording.groups),
-            (&mut self.segments, segments, &recording.segments),
+            (&mut self.parts, parts, latencies),
             (&mut self.stretches, stretches, &recording.stretches),
         ] {
             let each = sums.iter_mut().zip(stats).zip(latencies);
@@ -152,24 +108,12 @@ impl ClientMerger {
 
     /// The statistics, still to be judged. They lack the time covered and the peaks.
     pub fn finish(self, plan: &Plan) -> ClientStats {
-        let each = |parts: &[Calls]| parts.iter().map(Calls::stats).collect();
-        let of_kind = |kind| {
-            let segments = self.segments.iter().zip(&plan.segments);
-            Calls::together(segments.filter(|it| it.1.kind == kind).map(|it| it.0))
-        };
-        let kinds = if plan.segments.is_empty() { 0 } else { plan.kinds.len() };
-        let mut stats = ClientStats {
-            all: Calls::together(self.groups.iter()),
-            groups: each(&self.groups),
-            kinds: (0..kinds).map(of_kind).collect(),
-            segments: each(&self.segments),
-            ..ClientStats::default()
-        };
+        let mut stats = Parts { plan, parts: &self.parts, sizes: &self.sizes }.stats();
         if self.all_ended {
-            stats.stretches = each(&self.stretches);
-            let parts = if kinds == 0 { &stats.groups } else { &stats.segments };
-            let logs = self.logs.into_iter().zip(parts);
-            stats.logs = logs.filter_map(|(log, part)| log.finish(part.last_success)).collect();
+            stats.stretches = self.stretches.iter().map(Calls::stats).collect();
+            let logs = self.logs.into_iter().zip(&self.parts);
+            stats.logs =
+                logs.filter_map(|(log, part)| log.finish(part.counts.last_success)).collect();
             let fairness = self.populations.iter().map(Population::fairness);
             for (group, fairness) in stats.groups.iter_mut().zip(fairness.clone()) {
                 group.fairness = fairness.index();

@@ -52,6 +52,7 @@ impl LogMerger {
         sum.by_tick = ticks.map(|tick| add(sum.before(tick), log.before(tick))).collect();
         sum.by_tenth = sum.by_tenth.iter().zip(&log.by_tenth).map(|(a, b)| add(*a, *b)).collect();
         (sum.due, sum.ended) = (sum.due + log.due, sum.ended + log.ended);
+        sum.harm = sum.harm.zip(log.harm).map(|(sum, more)| sum.and(more));
         sum.last_due = sum.last_due.max(log.last_due);
         for (key, more) in log.open {
             sum.open.entry(key).and_modify(|open| *open = open.and(more)).or_insert(more);

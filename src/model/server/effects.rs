@@ -7,6 +7,14 @@ use crate::model::slab::Handle;
 /// One bit a call, for the latest 2²⁷ calls: 16 MiB at most.
 const WORDS: usize = 1 << 21;
 
+/// Times that work was done again for one group's calls of one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Duplicates {
+    pub group: u8,
+    pub kind: u8,
+    pub count: u64,
+}
+
 #[derive(Debug, Default)]
 pub struct Effects {
     /// A ring, once it has grown to its full size.
@@ -15,6 +23,7 @@ pub struct Effects {
     words: usize,
     /// For each keyed call in service, the later attempts that wait for its result.
     pub followers: FxHashMap<u32, Vec<Handle>>,
+    pub duplicates: Vec<Duplicates>,
 }
 
 impl Effects {
@@ -33,6 +42,13 @@ impl Effects {
         let before = *word;
         *word |= 1 << (call % 64);
         *word == before
+    }
+
+    pub fn count_duplicate(&mut self, group: u8, kind: u8) {
+        match self.duplicates.iter_mut().find(|it| (it.group, it.kind) == (group, kind)) {
+            Some(known) => known.count += 1,
+            None => self.duplicates.push(Duplicates { group, kind, count: 1 }),
+        }
     }
 
     #[inline]

@@ -31,6 +31,7 @@ mod upstream;
 mod worker;
 
 pub use demand::Demand;
+pub use effects::Duplicates;
 pub use state::{Output, Server, UpstreamCommand};
 pub use tally::{
     EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits, ServerState,

@@ -148,6 +148,10 @@ impl Server {
         self.limits.counts().cloned().collect()
     }
 
+    pub fn duplicates(&self) -> Vec<super::effects::Duplicates> {
+        self.effects.duplicates.clone()
+    }
+
     /// What a layer calls itself in the `Server` header.
     pub fn layer_name(&self, layer: Layer) -> &str {
         match layer {

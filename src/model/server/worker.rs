@@ -219,8 +219,9 @@ impl Server {
             &mut self.services[usize::from(service)];
         tally.served += 1;
         tally.served_abandoned += u64::from(!wanted);
-        if succeeded && is_backend {
-            tally.duplicate_effects += u64::from(self.effects.mark(request.call));
+        if succeeded && is_backend && self.effects.mark(request.call) {
+            tally.duplicate_effects += 1;
+            self.effects.count_duplicate(request.group, request.kind);
         }
         if let Some(spec) = &spec.fleet.cache
             && (has_caller && succeeded && fills_cache)

@@ -7,8 +7,9 @@ use crate::scenario::key_types::*;
 
 keys! {
     RecoveryKeys("recovery", Role::Plain) {
-        within: NonZeroTime, "A call is on time if it succeeds this soon after it was due. By default it is five times the baseline's p99 latency when idle, and at least 1 s";
+        within: NonZeroTime, "A call is on time if it succeeds this soon after it was due. By default it is five times the slowest variant's p99 latency when idle, and at least 1 s";
         success: Fraction = "99%", "The share of calls that must be on time";
+        patience: NonZeroTime = "30s", "The wait at which a success does half the harm of a failure";
         waiting: Fraction = "1%", "At the end, at most this share of the affected calls may be open and overdue";
     }
     /// The keys of a client group that say how it is judged.
@@ -31,6 +32,8 @@ pub fn objective(
         waiting: own.waiting.or(&shared.waiting).get()?,
         judged: group.judged.get()?,
         closed_loop,
+        patience: own.patience.or(&shared.patience).get()?,
+        counts_duplicates: false,
     })
 }
 
@@ -41,6 +44,7 @@ pub fn objective_of_kind(own: &RecoveryKeys, group: Objective) -> Result<Objecti
         within: own.within.optional()?.or(group.within),
         success: share(&own.success, group.success)?,
         waiting: share(&own.waiting, group.waiting)?,
+        patience: if own.patience.is_set() { own.patience.get()? } else { group.patience },
         ..group
     })
 }
