@@ -20,6 +20,9 @@ pub struct Observed {
     pub source: String,
     /// In order of time, and all within the run.
     pub points: Vec<Point>,
+    /// What the clock showed at time 0, in the zone that the user wrote. Absent for elapsed times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_of_day: Option<Nanos>,
 }
 
 /// An observed series beside a run's, over the points that both have.

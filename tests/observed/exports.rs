@@ -75,6 +75,7 @@ fn files_as_people_save_them_give_the_same_series() {
             "ts,n\n2025-03-04T15:00:00+01:00,850\n2025-03-04T14:01:00Z,912.5\n2025-03-04T14:02:00Z,2450",
             "",
         ),
+        ("Time,n\r14:00,850\r14:01,912.5\r14:02,2450", ""),
         ("minute,n\n0,51000\n1,54750\n2,147000", "values = 'per_step'"),
         ("t_s,n\n0,7\n60,51007\n120,105757\n180,252757", "values = 'counter'"),
         ("t_s,n\n0,9000\n60,60000\n120,54750\n180,201750", "values = 'counter'"),
@@ -145,6 +146,17 @@ fn what_is_in_doubt_is_named() {
     assert!(
         !from_text("attempts", "root:secret:0\nme:secret:1", "").unwrap_err().contains("secret")
     );
+}
+
+#[test]
+fn time_0_keeps_its_time_of_day() {
+    let minute = |start: &str| {
+        let keys = format!("file = 'exports/grafana-raw.csv', series = 'requests'{start}");
+        let all = read(&format!("observed.attempts = {{ {keys} }}")).unwrap();
+        all[0].time_of_day.map(|time| time.secs() / 60.0)
+    };
+    assert_eq!(minute(""), Some(14.0 * 60.0));
+    assert_eq!(minute(", start = '2025-03-04T15:01:00+01:00'"), Some(15.0 * 60.0 + 1.0));
 }
 
 #[test]
@@ -290,6 +302,7 @@ fn a_file_that_cannot_serve_is_told_its_own_fault() {
         ("PK\u{3}\u{4}", "a workbook"),
         ("", "no series"),
         ("[]", "no series"),
+        ("HTTP/1.1 200 OK\n\n{\"status\":\"success\"}", "other text before it"),
         (r#"[{"metric":{},"value":[1741096800,"5"]}]"#, "instant query"),
         ("metric,14:00,14:01,14:02\nrequests,5,7,9", "Transpose"),
         ("Time,RequestCount_Sum\n14:00,6000\n14:01,6060", "a count for each step"),

@@ -42,6 +42,19 @@ impl Clock {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
 
+    /// What it shows at a moment, in the zone of `start` if that has one.
+    pub fn time_of_day(self, moment: Moment, start: Option<&str>) -> Option<Nanos> {
+        let offset = match self {
+            Self::Absolute(own) => {
+                start.and_then(|text| dated(text.trim(), &YEAR_FIRST)?.1).unwrap_or(own)
+            }
+            Self::Local | Self::Undated => Offset::UTC,
+            Self::Elapsed => return None,
+        };
+        let shown = moment + Moment::from(offset.seconds()) * SECOND;
+        Some(Nanos(1000).times(shown.rem_euclid(DAY) as u64))
+    }
+
     /// Reads `start`. A time with no zone is in the file's, and one with no date is on the day of
     /// the file's first point.
     pub fn start(self, text: &str, first: Moment) -> Result<Moment> {

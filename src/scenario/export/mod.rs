@@ -180,7 +180,14 @@ impl Export {
             return Err(ExportError::Empty);
         }
         let is_json = inside.starts_with('{') || start.starts_with("[[");
-        let mut export = if is_json { json::parse(text) } else { table::parse(text) }?;
+        let opens_json =
+            |line: &str| line == "{" || line.trim_start_matches('[').starts_with("{\"");
+        let mut export = match if is_json { json::parse(text) } else { table::parse(text) } {
+            Err(ExportError::NoTimeColumn) if text.lines().any(opens_json) => {
+                Err(ExportError::Json("there is other text before it".into()))
+            }
+            read => read,
+        }?;
         export.series.retain(|series| !series.cells.is_empty());
         if export.series.is_empty() { Err(ExportError::Empty) } else { Ok(export) }
     }

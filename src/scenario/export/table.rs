@@ -97,6 +97,7 @@ impl Layout {
 }
 
 pub fn parse(text: &str) -> Result<Export> {
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let layout = Layout::of(text)?;
     let Layout { delimiter, ref header, time, first_line, .. } = layout;
     let is_in_table = |row: &Row| {
@@ -157,7 +158,7 @@ pub fn parse(text: &str) -> Result<Export> {
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true);
-    // The reader's own count of lines is one short after a CRLF.
+    // The reader's own count of lines is that of any empty ones before the row.
     let (mut counted, mut line) = (0, 1);
     let row = move |record: csv::StringRecord| {
         let from = record.position()?.byte() as usize;

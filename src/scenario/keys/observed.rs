@@ -119,7 +119,8 @@ fn series(
         1 => name,
         _ => format!("several series in {name}, added up"),
     };
-    Ok(Observed { column: reading.column, source, points })
+    let time_of_day = export.clock.time_of_day(start, keys.start.optional()?.as_deref());
+    Ok(Observed { column: reading.column, source, points, time_of_day })
 }
 
 fn reading(keys: &ObservedKeys) -> Result<Reading> {
