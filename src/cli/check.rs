@@ -4,10 +4,10 @@ use super::common::{ResolvedScenario, ScenarioArgs};
 use super::exit::{CommandResult, Exit, notify, print};
 use super::serve;
 use crate::report::words::{counted, list};
-use crate::scenario::lint::{Lint, lints};
+use crate::scenario::lint::{Lint, LintKind, lints};
 use crate::scenario::{Scenario, Variant};
 
-/// Find the mistakes in a scenario without running it, and warn of settings that invite a herd
+/// Find the mistakes in a scenario, and warn of settings that invite a herd, worst first
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  herdsim check outage.toml")]
 pub struct Args {
@@ -26,8 +26,10 @@ pub fn main(args: &Args) -> CommandResult {
             }
         }
     }
+    found.sort_by_key(|(lint, _)| lint.kind);
     for (lint, variants) in &found {
-        notify(format_args!("warning[{}]: `{}` {}", lint.name, lint.keys.join("."), lint.problem));
+        let level = if lint.kind == LintKind::NotChecked { "note" } else { "warning" };
+        notify(format_args!("{level}[{}]: `{}` {}", lint.kind, lint.keys.join("."), lint.problem));
         if let Some(place) = lint.place(&variants[0].tree) {
             notify(format_args!("  --> {place}"));
         }
@@ -37,7 +39,7 @@ pub fn main(args: &Args) -> CommandResult {
         notify(format_args!("  = help: {}\n", lint.remedy));
     }
     let names: Vec<&str> = resolved.variants.iter().map(|variant| variant.name.as_str()).collect();
-    let warnings = match found.len() {
+    let warnings = match found.iter().filter(|it| it.0.kind != LintKind::NotChecked).count() {
         0 => String::new(),
         count => format!(", with {}", counted(count, "warning")),
     };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use herdsim::scenario::lint::lints;
+use herdsim::scenario::lint::{LintKind, lints};
 use herdsim::scenario::{Overrides, Patch, Scenario, Setting, Variant, library};
 use herdsim::study::advice::as_variants;
 use herdsim::study::{StudyInput, mitigations, settings};
@@ -121,7 +121,10 @@ fn a_queue_is_sized_and_checked_against_the_tightest_timeout_above_it() {
 
     let warning = |set: &[&str]| {
         let found = lints(&variant(HOP_TIMEOUT, set)).into_iter();
-        found.filter(|lint| lint.name == "long-queue").map(|lint| lint.problem).collect::<String>()
+        found
+            .filter(|lint| lint.kind == LintKind::LongQueue)
+            .map(|lint| lint.problem)
+            .collect::<String>()
     };
     assert!(warning(&[]).contains("hop `api` gives up after 1s"));
     assert!(warning(&["balancer.timeout=500ms"]).contains("the balancer gives up after 500ms"));

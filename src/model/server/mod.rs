@@ -30,6 +30,7 @@ mod tally;
 mod upstream;
 mod worker;
 
+pub use capacity::Capacities;
 pub use demand::Demand;
 pub use effects::Duplicates;
 pub use state::{Output, Server, UpstreamCommand};

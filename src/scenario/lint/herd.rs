@@ -1,128 +1,87 @@
-//! Settings that are valid, but go against the 429 and 503 contract or invite a herd.
+//! Hints that send many clients back together.
 
-use super::warning::Lint;
-use crate::model::server::Demand;
-use crate::model::settings::{Abandoned, Arrival, CallPolicy, GroupSpec, Settings, Strip};
-use crate::policy::limit::{LimitKey, LimitRule, LimitSpec, Permit};
+use std::cell::LazyCell;
+
+use super::contract::can_refuse;
+use super::rehearsal::{Rehearsal, Source, Wave};
+use super::warning::{Lint, LintKind};
+use crate::model::settings::{GroupSpec, Settings, Strip};
+use crate::policy::limit::LimitRule;
 use crate::policy::outcome::Outcome;
-use crate::policy::queue::Order;
 use crate::policy::refusal::RetryAfter;
+use crate::policy::reply::{ErrorCode, Layer};
 use crate::policy::retry::OnHint;
 use crate::scenario::refusers::{Part, Refuser, refusers};
 use crate::scenario::variant::Variant;
-use crate::units::text::seconds;
-use crate::units::{Nanos, Size};
+use crate::units::text::grouped;
 
-/// Clients, or calls a second, that can make a herd.
-const MANY: f64 = 100.0;
+const REMEDY: &str = "set retry_after to a range or \"spread\", or give the clients hint_jitter";
 
 pub fn lints(variant: &Variant) -> Vec<Lint> {
-    let maintenance_ends =
-        variant.timeline.settings().last().is_some_and(|it| !it.maintenance.active);
-    let mut all: Vec<Lint> = Vec::new();
+    let rehearsal = LazyCell::new(|| Rehearsal::of(variant));
+    let (mut lints, mut judged) = (Vec::new(), Vec::new());
     for settings in variant.timeline.settings() {
-        let refusers = refusers(settings);
-        let active = refusers.iter().filter(|refuser| can_refuse(refuser, settings));
-        let found = active
-            .flat_map(|it| {
-                [
-                    wrong_status(it),
-                    missing_hint(it, maintenance_ends),
-                    synchronising_hint(it, settings, maintenance_ends),
-                ]
-            })
-            .chain(settings.groups.iter().map(unbounded_retries))
-            .chain([long_queue(settings, settings.backend_index(), tightest_timeout(settings))])
-            .flatten()
-            .chain(rewriting_hops(settings));
-        for lint in found {
-            if !all.iter().any(|known| (known.name, &known.keys) == (lint.name, &lint.keys)) {
-                all.push(lint);
+        for refuser in refusers(settings).iter().filter(|it| can_refuse(it, settings)) {
+            let Some((kind, hint)) = unspread_hint(refuser, settings) else { continue };
+            if judged.contains(&refuser.keys) {
+                continue;
             }
+            judged.push(refuser.keys.clone());
+            let path = refuser.keys.join(".");
+            // Two limits can word their refusals alike.
+            let has_refused = |calls| {
+                !rehearsal.limits.iter().any(|limit| limit.path == path && limit.refused < calls)
+            };
+            let wave = rehearsal.wave(&sources(refuser, settings));
+            let (kind, problem, remedy) = match wave.filter(|it| has_refused(it.calls)) {
+                Some(Wave { calls, at, within }) => {
+                    let calls = grouped(calls);
+                    (
+                        kind,
+                        format!("{hint}, which sends {calls} calls back within {within}, at {at}"),
+                        REMEDY,
+                    )
+                }
+                None if rehearsal.is_whole => continue,
+                None => {
+                    let problem =
+                        "has a hint with no spread, in a run too large to try for a herd here";
+                    (LintKind::NotChecked, problem.into(), "`herdsim sim` shows any waves")
+                }
+            };
+            lints.push(Lint::new(kind, &refuser.keys, problem, remedy));
         }
     }
-    all
+    lints
 }
 
-fn can_refuse(refuser: &Refuser, settings: &Settings) -> bool {
-    let (backend, queue) = (&settings.backend().fleet, &settings.backend().fleet.queue);
-    let queues = backend.workers != Size::UNLIMITED || backend.stalled;
-    let bounded = queue.places != Size::UNLIMITED
-        || queue.timeout != Nanos::NEVER
-        || queue.codel_target.is_some();
-    match refuser.part {
-        Part::Maintenance => settings.maintenance.active,
-        Part::Balancer => {
-            settings.backend().balancer.shed.is_some() || backend.down >= backend.count
-        }
-        Part::Backend => queues && bounded,
-        Part::Limit(_) => true,
-    }
-}
-
-fn wrong_status(refuser: &Refuser) -> Option<Lint> {
-    let Part::Limit(limit) = refuser.part else { return None };
-    let status = refuser.refusal.status;
-    // A cap on everyone's concurrency is the server's capacity, for which 503 is right.
-    let about_capacity =
-        limit.rule.properties(limit.key).permit != Permit::None && limit.key == LimitKey::Global;
-    (status >= 500 && !about_capacity).then(|| {
-        let problem = format!("answers {status} to a client's own pace, which counts against availability and pages someone");
-        Lint::new("limiter-5xx", &refuser.keys, problem, "set status = 429")
-    })
-}
-
-fn missing_hint(refuser: &Refuser, maintenance_ends: bool) -> Option<Lint> {
-    let silent = match refuser.refusal.retry_after {
-        RetryAfter::None => refuser.waiting_helps() && refuser.refusal.status != 444,
-        RetryAfter::AtReset => refuser.part == Part::Maintenance && !maintenance_ends,
-        _ => false,
-    };
-    let problem = "refuses with no Retry-After, so clients guess, and many guess one second";
-    silent.then(|| {
-        Lint::new("no-hint", &refuser.keys, problem, "set retry_after, such as \"5s..11s\"")
-    })
-}
-
-fn synchronising_hint(
-    refuser: &Refuser,
-    settings: &Settings,
-    maintenance_ends: bool,
-) -> Option<Lint> {
+/// What a refuser tells its clients, if that is the same for all and some of them obey it exactly.
+fn unspread_hint(refuser: &Refuser, settings: &Settings) -> Option<(LintKind, String)> {
     let limit = if let Part::Limit(limit) = refuser.part { Some(limit) } else { None };
-    let is_quota = matches!(limit, Some(LimitSpec { rule: LimitRule::Quota { .. }, .. }));
-    let (name, problem) = match refuser.refusal.retry_after {
-        RetryAfter::Between(low, high) if low == high => (
-            "constant-hint",
-            format!(
-                "tells many clients to wait exactly {low}, so those refused together return together"
-            ),
-        ),
-        RetryAfter::AtReset
-            if is_quota || (refuser.part == Part::Maintenance && maintenance_ends) =>
-        {
-            ("shared-date", "sends many clients back in the same second".into())
+    let confined = limit.and_then(|limit| limit.groups.as_ref());
+    let mut met =
+        settings.groups.iter().zip(0..).filter(|it| confined.is_none_or(|to| to.contains(&it.1)));
+    let is_stripped = |keys: &[&str]| {
+        let mut in_front = settings.hops().iter().take_while(|hop| !keys.starts_with(&hop.keys()));
+        in_front.any(|hop| hop.uses[0].strip.contains(&Strip::RetryAfter))
+    };
+    if !met.any(|it| obeys_exactly(it.0, refuser.refusal.status)) || is_stripped(&refuser.keys) {
+        return None;
+    }
+    let has_date = refuser.part == Part::Maintenance
+        || limit.is_some_and(|it| matches!(it.rule, LimitRule::Quota(_)));
+    Some(match refuser.refusal.retry_after {
+        RetryAfter::Between(low, high) if low == high => {
+            (LintKind::ConstantHint, format!("tells every client to wait exactly {low}"))
+        }
+        RetryAfter::AtReset if has_date => {
+            (LintKind::SharedDate, "gives every client the same time to return".into())
+        }
+        RetryAfter::AtReset if refuser.waiting_helps() => {
+            (LintKind::ConstantHint, "has an automatic Retry-After with no spread".into())
         }
         _ => return None,
-    };
-    let confined = limit.and_then(|limit| limit.groups.as_ref());
-    let met =
-        settings.groups.iter().zip(0..).filter(|it| confined.is_none_or(|to| to.contains(&it.1)));
-    let herd: f64 = met
-        .filter(|it| obeys_exactly(it.0, refuser.refusal.status))
-        .map(|it| herd_size(it.0))
-        .sum();
-    let remedy = "set retry_after to a range or \"spread\", or give the clients hint_jitter";
-    (herd >= MANY).then(|| Lint::new(name, &refuser.keys, problem, remedy))
-}
-
-fn herd_size(group: &GroupSpec) -> f64 {
-    match group.arrival {
-        Arrival::Poisson { per_second } | Arrival::Constant { per_second } => {
-            per_second.max(group.count.into())
-        }
-        _ => group.count.into(),
-    }
+    })
 }
 
 fn obeys_exactly(group: &GroupSpec, status: u16) -> bool {
@@ -136,85 +95,19 @@ fn obeys_exactly(group: &GroupSpec, status: u16) -> bool {
     })
 }
 
-fn unbounded_retries(group: &GroupSpec) -> Option<Lint> {
-    let unbounded =
-        group.call.retry.as_ref()?.rules().any(|rule| rule.max_attempts == Size::UNLIMITED);
-    (unbounded && group.call.budget.is_none()).then(|| {
-        let problem = "retries without limit and has no budget, so an outage multiplies its load";
-        Lint::new(
-            "unbounded-retries",
-            &["clients", &group.name],
-            problem,
-            "set max_attempts, or add a budget",
-        )
-    })
-}
-
-/// The shortest time for which anything in front of the backend waits for it, and who then
-/// leaves, such as "clients leave". `None` if they all wait for ever.
-pub fn tightest_timeout(settings: &Settings) -> Option<(Nanos, String)> {
-    let clients = settings.groups.iter().map(|group| group.call.timeout.min(group.call.deadline));
-    let hops = settings.hops().iter();
-    let longest_wait = |proxy: &CallPolicy| proxy.timeout.min(proxy.deadline);
-    clients
-        .map(|timeout| (timeout, "clients leave".to_string()))
-        .chain(
-            hops.map(|hop| {
-                (longest_wait(&hop.uses[0].call), format!("hop `{}` gives up", hop.name))
-            }),
-        )
-        .chain([(longest_wait(&settings.backend().balancer.call), "the balancer gives up".into())])
-        .filter(|(timeout, _)| *timeout != Nanos::NEVER)
-        .min_by_key(|(timeout, _)| *timeout)
-}
-
-/// `patience` is how long the service's callers wait, and who then leaves.
-pub(super) fn long_queue(
-    settings: &Settings,
-    index: usize,
-    patience: Option<(Nanos, String)>,
-) -> Option<Lint> {
-    let service = &settings.services[index];
-    let (fleet, queue, (timeout, who)) = (&service.fleet, &service.fleet.queue, patience?);
-    let workers = f64::from(fleet.workers.limit()?);
-    let held = Demand::at(settings, Nanos::ZERO).worker_time(service, index);
-    let drain = f64::from(queue.places.0) * held / workers;
-    let plain = queue.order == Order::Fifo
-        && queue.codel_target.is_none()
-        && fleet.work.abandoned != Abandoned::Cancel;
-    let holds = match queue.places {
-        Size::UNLIMITED => "has an unlimited queue".into(),
-        _ => format!("queues up to {} of work", seconds(drain)),
-    };
-    (plain && drain.min(queue.timeout.secs()) > timeout.secs()).then(|| {
-        let problem =
-            format!("{holds}, but {who} after {timeout}: once it fills, all its work is too late");
-        Lint::new(
-            "long-queue",
-            &service.keys(),
-            problem,
-            "shorten queue, or set queue_timeout or queue_policy = \"adaptive_lifo\"",
-        )
-    })
-}
-
-fn rewriting_hops(settings: &Settings) -> impl Iterator<Item = Lint> {
-    settings.hops().iter().flat_map(|hop| {
-        let keys = ["hops", &hop.name];
-        let mapped = hop.uses[0].map_status.iter().find(|map| map.0.matches(Outcome::Status(429)));
-        let disguises = mapped.filter(|map| map.1 >= 500).map(|(_, status)| {
-            let problem =
-                format!("turns 429 into {status}, so throttling counts against availability");
-            Lint::new("limiter-5xx", &keys, problem, "leave 429 out of map_status")
-        });
-        let strips = hop.uses[0].strip.contains(&Strip::RetryAfter).then(|| {
-            Lint::new(
-                "no-hint",
-                &keys,
-                "drops Retry-After, so clients guess",
-                "leave retry_after out of strip",
-            )
-        });
-        disguises.into_iter().chain(strips)
-    })
+fn sources(refuser: &Refuser, settings: &Settings) -> Vec<Source> {
+    let one = |code, layer| vec![Source { code, layer }];
+    match refuser.part {
+        Part::Maintenance => one(ErrorCode::Maintenance, Layer::Origin),
+        Part::Backend => one(ErrorCode::Overloaded, Layer::Backend),
+        Part::Balancer => [ErrorCode::Overloaded, ErrorCode::NoHealthyBackend]
+            .map(|code| Source { code, layer: Layer::Balancer })
+            .into(),
+        Part::Limit(limit) => {
+            let hop = settings.hops().iter().position(|hop| refuser.keys.starts_with(&hop.keys()));
+            let own = if limit.per_replica { Layer::Backend } else { Layer::Origin };
+            let layer = hop.map_or(own, |at| Layer::Service(at as u8));
+            one(limit.rule.properties(limit.key).code, layer)
+        }
+    }
 }

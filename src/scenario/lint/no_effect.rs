@@ -1,6 +1,6 @@
 //! Lints for settings that are valid but can have no effect, so that the run is not what was meant.
 
-use super::warning::Lint;
+use super::warning::{Lint, LintKind};
 use crate::model::settings::{Arrival, GroupSpec, Settings};
 use crate::policy::outcome::Pattern;
 use crate::policy::queue::Order;
@@ -9,7 +9,7 @@ use crate::units::text::grouped;
 use crate::units::{Nanos, Size};
 
 fn lint(keys: &[&str], problem: impl Into<String>, remedy: &'static str) -> Lint {
-    Lint::new("no-effect", keys, problem, remedy)
+    Lint::new(LintKind::NoEffect, keys, problem, remedy)
 }
 
 pub fn no_effect(variant: &Variant) -> Vec<Lint> {

@@ -3,9 +3,30 @@
 use crate::scenario::tree::Node;
 use crate::units::text::printable;
 
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum LintKind {
+    TimeoutBelowService,
+    Overload,
+    RetriesMultiply,
+    UnboundedRetries,
+    LongQueue,
+    SharedDate,
+    ConstantHint,
+    UnboundedPoolWait,
+    ShortTimeout,
+    #[strum(serialize = "limiter-5xx")]
+    Limiter5xx,
+    NoHint,
+    NoEffect,
+    /// No warning: `check` cannot tell.
+    NotChecked,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lint {
-    pub name: &'static str,
+    pub kind: LintKind,
     /// The table that it is about.
     pub keys: Vec<String>,
     pub problem: String,
@@ -14,13 +35,13 @@ pub struct Lint {
 
 impl Lint {
     pub(super) fn new(
-        name: &'static str,
+        kind: LintKind,
         keys: &[&str],
         problem: impl Into<String>,
         remedy: &'static str,
     ) -> Self {
         Self {
-            name,
+            kind,
             keys: keys.iter().map(|key| key.to_string()).collect(),
             problem: problem.into(),
             remedy,

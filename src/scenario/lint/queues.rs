@@ -1,36 +1,19 @@
-//! Settings that are each sound, but do harm where services call one another.
+//! Work that goes on, or waits, after its caller has left.
 
-use super::herd::{long_queue, tightest_timeout};
-use super::warning::Lint;
-use crate::model::settings::{
-    Abandoned, CallPolicy, EdgeSpec, Role, ServiceSpec, Settings, Trigger,
-};
-use crate::scenario::variant::Variant;
-use crate::units::text::grouped;
+use super::warning::{Lint, LintKind};
+use crate::model::server::Demand;
+use crate::model::settings::{Abandoned, CallPolicy, EdgeSpec, ServiceSpec, Settings, Trigger};
+use crate::policy::limit::{LimitKey, LimitRule, LimitSpec};
+use crate::policy::queue::Order;
+use crate::units::text::seconds;
 use crate::units::{Nanos, Size};
 
-pub fn lints(variant: &Variant) -> Vec<Lint> {
-    let mut all: Vec<Lint> = Vec::new();
-    let graphs = variant.timeline.settings().filter(|it| it.services.len() > it.hops().len() + 1);
-    for settings in graphs {
-        let services = settings.backend_index()..settings.services.len();
-        let found = (services.clone().filter_map(|at| short_timeout(settings, at)))
-            .chain(multiplying_retries(settings))
-            .chain(services.clone().flat_map(|at| unbounded_pool_waits(settings, at)))
-            .chain(services.skip(1).filter_map(|at| {
-                long_queue(
-                    settings,
-                    at,
-                    longest_wait_for(settings, at).filter(|_| !is_pooled(settings, at)),
-                )
-            }));
-        for lint in found {
-            if !all.iter().any(|known| (known.name, &known.keys) == (lint.name, &lint.keys)) {
-                all.push(lint);
-            }
-        }
-    }
-    all
+pub fn lints(settings: &Settings) -> Vec<Lint> {
+    let of_service = |at| {
+        let pools = unbounded_pool_waits(settings, at);
+        pools.chain(short_timeout(settings, at)).chain(long_queue(settings, at))
+    };
+    (settings.backend_index()..settings.services.len()).flat_map(of_service).collect()
 }
 
 /// The edges that lead to a service, each with the place of its own.
@@ -53,6 +36,24 @@ pub fn longest_wait_for(settings: &Settings, service: usize) -> Option<(Nanos, S
     let balancer =
         (wait(&settings.services[service].balancer.call), "its balancer gives up".into());
     edges.chain([balancer]).filter(|it| it.0 != Nanos::NEVER).min_by_key(|it| it.0)
+}
+
+/// The shortest time for which anything in front of the backend waits for it, and who then
+/// leaves, such as "clients leave". `None` if they all wait for ever.
+fn tightest_timeout(settings: &Settings) -> Option<(Nanos, String)> {
+    let clients = settings.groups.iter().map(|group| group.call.timeout.min(group.call.deadline));
+    let hops = settings.hops().iter();
+    let longest_wait = |proxy: &CallPolicy| proxy.timeout.min(proxy.deadline);
+    clients
+        .map(|timeout| (timeout, "clients leave".to_string()))
+        .chain(
+            hops.map(|hop| {
+                (longest_wait(&hop.uses[0].call), format!("hop `{}` gives up", hop.name))
+            }),
+        )
+        .chain([(longest_wait(&settings.backend().balancer.call), "the balancer gives up".into())])
+        .filter(|(timeout, _)| *timeout != Nanos::NEVER)
+        .min_by_key(|(timeout, _)| *timeout)
 }
 
 /// Whether pools bound its queue: each connection is held until its request has been answered.
@@ -98,49 +99,48 @@ fn short_timeout(settings: &Settings, at: usize) -> Option<Lint> {
         );
         let remedy =
             "shorten timeout or lower max_attempts, or set pass_deadline = true on the service";
-        Lint::new("short-timeout", &service.edge_keys(edge), problem, remedy)
+        Lint::new(LintKind::ShortTimeout, &service.edge_keys(edge), problem, remedy)
     })
 }
 
-/// The attempts that a policy can make of each call when all fail. A budget keeps them near one.
-fn unchecked_tries(policy: &CallPolicy) -> u64 {
-    if policy.budget.is_some() { 1 } else { policy.max_attempts().into() }
+fn long_queue(settings: &Settings, at: usize) -> Option<Lint> {
+    let service = &settings.services[at];
+    let (fleet, queue) = (&service.fleet, &service.fleet.queue);
+    let (workers, (timeout, who)) = (fleet.workers.limit()?, longest_wait_for(settings, at)?);
+    let is_plain = queue.order == Order::Fifo
+        && queue.codel_target.is_none()
+        && fleet.work.abandoned != Abandoned::Cancel;
+    if !is_plain || (at != settings.backend_index() && is_pooled(settings, at)) {
+        return None;
+    }
+    let caps = service.limits.iter().filter_map(|limit| most_held(limit, fleet.count));
+    let places = caps.map(|most| most.saturating_sub(workers)).fold(queue.places.0, u32::min);
+    let held = Demand::at(settings, Nanos::ZERO).worker_time(service, at);
+    let drain = f64::from(places) * held / f64::from(workers);
+    (drain.min(queue.timeout.secs()) > timeout.secs()).then(|| {
+        let holds = match Size(places) {
+            Size::UNLIMITED => "has an unlimited queue".into(),
+            _ => format!("queues up to {} of work", seconds(drain)),
+        };
+        let problem = format!(
+            "{holds}, but {who} after {timeout}: a backlog can make all their requests late"
+        );
+        let remedy = "shorten queue, or set queue_timeout or queue_policy = \"adaptive_lifo\"";
+        Lint::new(LintKind::LongQueue, &service.keys(), problem, remedy)
+    })
 }
 
-fn multiplying_retries(settings: &Settings) -> Vec<Lint> {
-    // For each service, the most requests that one call's retries can come to on any way to it.
-    let mut above = vec![1; settings.services.len()];
-    let clients = settings.groups.iter().map(|group| unchecked_tries(&group.call));
-    above[0] = clients.max().unwrap_or(1);
-    let mut lints = Vec::new();
-    for at in settings.callees_first().unwrap_or_default().into_iter().rev() {
-        let service = &settings.services[at];
-        let reaching = above[at].saturating_mul(unchecked_tries(&service.balancer.call));
-        for edge in &service.uses {
-            let reaching = if let Trigger::Startup(_) = edge.on { 1 } else { reaching };
-            let (tries, to) = (unchecked_tries(&edge.call), usize::from(edge.to));
-            let total = reaching.saturating_mul(tries);
-            above[to] = above[to].max(total);
-            if reaching > 1 && tries > 1 && service.role != Role::Hop {
-                let times = match total >= u64::from(u32::MAX) {
-                    true => "any number of".into(),
-                    false => grouped(total),
-                };
-                let problem = format!(
-                    "retries beneath other retries, so an outage of `{}` can bring it {times} times its load",
-                    settings.services[to].name
-                );
-                let remedy = "retry at one layer only, or give the retries a budget";
-                lints.push(Lint::new(
-                    "retries-multiply",
-                    &service.edge_keys(edge),
-                    problem,
-                    remedy,
-                ));
-            }
-        }
-    }
-    lints
+/// The most requests that a limit lets each of a service's instances hold. One that adapts falls to
+/// its lowest when a queue grows.
+fn most_held(limit: &LimitSpec, instances: u32) -> Option<u32> {
+    let meets_all = limit.groups.is_none() && limit.kinds.is_none() && !limit.dry_run;
+    let most = match &limit.rule {
+        _ if !meets_all || limit.key != LimitKey::Global => return None,
+        LimitRule::Concurrency(cap) => cap.max,
+        LimitRule::Adaptive(cap) => cap.min,
+        _ => return None,
+    };
+    Some(if limit.per_replica { most } else { most.div_ceil(instances.max(1)) })
 }
 
 fn unbounded_pool_waits(settings: &Settings, at: usize) -> impl Iterator<Item = Lint> {
@@ -170,6 +170,6 @@ fn unbounded_pool_waits(settings: &Settings, at: usize) -> impl Iterator<Item = 
             "waits for a connection without limit, so requests pile up in `{}` whenever `{}` is slow",
             service.name, settings.services[usize::from(edge.to)].name
         );
-        Lint::new("unbounded-pool-wait", &service.edge_keys(edge), problem, "set pool_timeout")
+        Lint::new(LintKind::UnboundedPoolWait, &service.edge_keys(edge), problem, "set pool_timeout")
     })
 }
