@@ -1,6 +1,7 @@
 """Measures herdsim beside SimPy, k6, wrk, oha and nginx, and prints a Markdown table.
 
-Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [templates] [tls] [serve] [proxy]
+Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [templates] [cookies] [tls]
+                               [serve] [proxy]
 
 It needs Linux, two cores, `ulimit -Hn` of 20,000, and the peers on the PATH; see
 docs/performance.md. All traffic stays on loopback. Each figure is the median of
@@ -211,6 +212,21 @@ def templates(folder: Path) -> Figures:
     return figures
 
 
+def cookies(folder: Path) -> Figures:
+    """The closed loop, given no cookie, one that lasts, and a new value in every reply."""
+    cookie = '"sid=$request_id; Path=/; Max-Age=3600; HttpOnly"'
+    locations = {
+        "no cookie": "",
+        "one cookie": f'if ($cookie_sid = "") {{ add_header Set-Cookie {cookie}; return 200; }}',
+        "new cookies": f"add_header Set-Cookie {cookie};",
+    }
+    figures: Figures = {}
+    for name, location in locations.items():
+        with measure.nginx(folder, f"{location} return 200;") as nginx:
+            figures[name] = loop_rate(folder, nginx.url)
+    return figures
+
+
 def tls(folder: Path) -> Figures:
     key, port = folder / "key.pem", measure.free_port()
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
@@ -279,6 +295,7 @@ PARTS: dict[str, Callable[[Path], Figures]] = {
     "waves": waves,
     "loop": loop,
     "templates": templates,
+    "cookies": cookies,
     "tls": tls,
     "serve": serve,
     "proxy": proxy,
@@ -306,6 +323,14 @@ RATES = [
     ("`run`, closed loop, against oha", "loop herdsim", "loop oha", "requests/CPU s", 2.0),
     ("`run`, templates, against the same fixed", "templated", "fixed", "requests/CPU s", 0.9),
     ("`run`, templates, against a bare GET", "templated", "bare", "requests/CPU s", 0.9),
+    ("`run`, a cookie, against none", "one cookie", "no cookie", "requests/CPU s", 0.85),
+    (
+        "`run`, a new cookie each time, against none",
+        "new cookies",
+        "no cookie",
+        "requests/CPU s",
+        0.85,
+    ),
     ("`run`, TLS, against wrk", "tls herdsim", "tls wrk", "requests/CPU s", 1.0),
     ("`run`, HTTP/2, against oha", "http2 herdsim", "http2 oha", "requests/CPU s", 1.0),
     (

@@ -57,6 +57,7 @@ fn in_url(word: &str) -> Option<(String, String)> {
 /// Whether it starts with a host that no file is likely to be named like.
 pub(super) fn has_host(word: &str) -> bool {
     let first = word.split(['/', '?']).next().unwrap_or_default();
+    let first = first.rsplit('@').next().unwrap_or_default();
     let has_port = first.rsplit_once(':').is_some_and(|it| it.1.parse::<u16>().is_ok());
     has_port || first == "localhost" || first.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }

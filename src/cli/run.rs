@@ -6,7 +6,7 @@ use super::common::{OutputArgs, ResolvedScenario, ScenarioArgs, SeedsArg};
 use super::exit::{BadInput, CommandResult, notify_if_slow};
 use super::one_line::{self, OneLineArgs};
 use super::shard::{self, ShardArgs};
-use super::target::{TargetArgs, connecting, is_url};
+use super::target::{TargetArgs, connecting};
 use super::values::ValueArgs;
 use super::{live, signals};
 use crate::engine::live::{Control, Identity, Mode, Routes, SourceRange, Target, sizing};
@@ -57,6 +57,9 @@ pub struct Args {
     /// Replace each kept-alive connection at this age, such as 30s..60s, and follow the host's DNS
     #[arg(long, value_name = "TIME", help_heading = "Real server")]
     connection_lifetime: Option<Dist>,
+    /// Follow the redirects that stay on the target's scheme, host and port
+    #[arg(short = 'L', long = "location", help_heading = "Real server")]
+    follow_redirects: bool,
     #[command(flatten)]
     one_line: OneLineArgs,
     #[command(flatten)]
@@ -69,15 +72,15 @@ pub struct Args {
 
 impl Args {
     /// The scenario, and the real server's URL if there is one.
-    fn resolve(&self) -> anyhow::Result<(ResolvedScenario, Option<&str>)> {
+    fn resolve(&self) -> anyhow::Result<(ResolvedScenario, Option<Secret>)> {
         let first = &self.scenario.scenario;
-        if is_url(first) {
+        if let Some(url) = self.one_line.url(first) {
             if self.target.is_some() {
                 return Err(BadInput("give a URL, or a scenario and --target".into()).into());
             }
             return Ok((
                 self.scenario.apply_to(self.one_line.scenario()?)?.with_clients(Plan::live_bins)?,
-                Some(first),
+                Some(url.into()),
             ));
         }
         self.one_line.refuse_with_scenario()?;
@@ -85,6 +88,7 @@ impl Args {
             (self.request != TargetArgs::default(), "the options that shape a request need"),
             (self.values != ValueArgs::default(), "--data and --var need"),
             (self.client_header.is_some(), "--client-header needs"),
+            (self.follow_redirects, "-L needs"),
             (self.source.is_some(), "--source needs"),
             (self.sharding.shard.is_some(), "--shard needs"),
             (self.before.is_some(), "--before needs"),
@@ -96,7 +100,7 @@ impl Args {
                 self.scenario
                     .apply_to(self.values.restore(Scenario::load(first)?)?)?
                     .with_clients(Plan::live_bins)?,
-                self.target.as_ref().map(Secret::expose),
+                self.target.as_ref().map(|url| one_line::with_scheme(url.expose()).into()),
             )),
         }
     }
@@ -114,6 +118,7 @@ impl Args {
             *target = self.request.resolve(&[url], body)?.remove(0);
         }
         target.connection_lifetime = self.connection_lifetime;
+        target.follows_redirects = self.follow_redirects;
         let (header, sources) = (self.client_header.clone(), self.source);
         let mut identity = Identity { header, sources, ..Identity::default() };
         notes.extend(self.values.give(&mut identity, &mut target, variants, body.is_some())?);
@@ -153,7 +158,7 @@ pub fn main(args: &Args) -> CommandResult {
             notes.extend(clients_only::apply(scenario, variants, &mut overrides)?);
             notes.extend(clients_only::keep_safe_methods(scenario, variants, &mut overrides)?);
             args.sharding.take_share(variants)?;
-            args.real_server(url, variants, &mut notes)?
+            args.real_server(url.expose(), variants, &mut notes)?
         }
     };
     let requests = args.sharding.requests(&mode, &resolved.variants)?;
@@ -206,13 +211,17 @@ pub fn main(args: &Args) -> CommandResult {
         notes.push(format!("Shard {} is due to run from {start} to {end}.", timetable.shard));
         (timetable, manifest)
     });
-    let control = Control::new(stop, args.threads.map(usize::from));
+    let mut control = Control::new(stop, args.threads.map(usize::from));
+    control.calls = args.one_line.calls;
     let mut session = Session::new(run, &resolved.variants, control, options);
     (session.before, session.shard) = (args.before.clone(), shard);
     let notes = Vec::from_iter(first_line.into_iter().chain(notes));
     let (run, folder, _) = live::run(&session, &resolved, overrides, &args.output, &notes)?;
-    if is_url(&args.scenario.scenario) {
-        let text = resolved.scenario.with_overrides_to_toml(&resolved.overrides)?;
+    if args.one_line.url(&args.scenario.scenario).is_some() {
+        // A scenario has no count of calls, so it gets the time that they took.
+        let took = format!("duration={}", run.variants[0].plan.duration.ceil_to(Nanos::SECOND));
+        let overrides = resolved.overrides.with_assignments(args.one_line.calls.map(|_| took))?;
+        let text = resolved.scenario.with_overrides_to_toml(&overrides)?;
         folder.defer(folder.write(one_line::FILE, [one_line::HEADING, &text].concat().as_bytes()));
     }
     let exit = args.output.print_results(&run, &folder)?;

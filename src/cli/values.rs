@@ -114,8 +114,13 @@ impl ValueArgs {
         );
         notes.extend(dealing(&values, variants));
         identity.values = Arc::new(values);
-        for (routes, variant) in all_routes(target, variants, identity)?.iter().zip(variants) {
-            routes.check(variant).map_err(bad)?;
+        let routes = all_routes(target, variants, identity)?;
+        routes.iter().zip(variants).try_for_each(|(it, variant)| it.check(variant)).map_err(bad)?;
+        for name in BTreeSet::from_iter(routes.iter().flat_map(Routes::with_encoded_slashes)) {
+            notes.push(format!(
+                "A `/` in {{{{{name}}}}} is sent as %2F. A value is a path only if it starts with \
+                 `/`, and is all of its request's path."
+            ));
         }
         Ok(notes)
     }

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::client_events::ClientEvent;
 use super::latency::Latency;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
@@ -38,6 +39,9 @@ pub struct Generator {
     pub resent: u64,
     /// Why attempts got no whole reply.
     pub causes: Vec<Cause>,
+    /// Each with its count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<(ClientEvent, u64)>,
     pub http2: bool,
     /// TCP and any handshakes.
     pub connect_p99_ms: Option<f64>,
@@ -159,6 +163,7 @@ impl Generator {
 
     fn add_counts(&mut self, more: &Self) {
         more.causes.iter().for_each(|cause| self.add_cause(cause.clone()));
+        more.events.iter().for_each(|(event, count)| self.count_event(event.clone(), *count));
         self.resent += more.resent;
         self.connects_unanswered += more.connects_unanswered;
         self.preconnects_missed += more.preconnects_missed;
@@ -174,6 +179,14 @@ impl Generator {
             why: why.into(),
             attempts: 1,
         });
+    }
+
+    pub fn count_event(&mut self, event: ClientEvent, count: u64) {
+        match self.events.iter_mut().find(|known| known.0 == event) {
+            Some(known) => known.1 += count,
+            None if count > 0 => self.events.push((event, count)),
+            None => {}
+        }
     }
 
     fn add_cause(&mut self, cause: Cause) {
@@ -218,6 +231,7 @@ impl Generator {
         ];
         let others = others.into_iter().filter(|other| other.0 > 0);
         causes
+            .chain(sum.events.iter().map(|(event, count)| event.note(*count)))
             .chain(others.map(|(count, noun, what)| format!("{} {what}", counted(count, noun))))
             .collect()
     }

@@ -41,6 +41,12 @@ pub fn names_in(text: &str) -> impl Iterator<Item = String> {
     text.split("{{").skip(1).filter_map(name)
 }
 
+/// Whether a path, up to any query, is just one `{{NAME}}`.
+pub fn is_one_name(path: &str) -> bool {
+    let parts = parts(path.split('?').next().unwrap_or_default()).unwrap_or_default();
+    matches!(parts[..], [Part::Text(""), Part::Name(_), Part::Text("")])
+}
+
 /// Whether a server may read this path as a step up or aside. nginx decodes a path before it
 /// resolves `..`, and some servers take `\` for `/`, or drop what follows a `;`.
 pub fn has_dot_segment(path: &str) -> bool {

@@ -7,6 +7,7 @@ mod clients;
 mod configurations;
 mod differential;
 mod ejection;
+mod logins;
 mod prediction;
 mod probing;
 mod reading;

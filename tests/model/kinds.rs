@@ -51,6 +51,47 @@ fn a_client_makes_its_first_request_until_that_has_succeeded() {
     assert_eq!(story(&Whole::of(&text)), "login@0 login@110 browse@120 pay@230 pay@340");
 }
 
+/// `pay` is refused with 401 from 100 ms until `until`. Every request takes 10 ms to be served.
+fn expiring(group: &str, until: &str, more: &str) -> Whole {
+    Whole::of(&format!(
+        "{KINDS}\nbackend.service = '10ms'\nnetwork.latency = '1ms'
+         [events.expiry]\nat = '100ms'\nfor = '{until}'
+         set.limits.auth = {{ kind = 'spend', limit = 0, status = 401, requests = ['pay'] }}
+         [clients.a]\nfirst_request = 'login'\nrequest = 'pay'\n{group}\n{more}"
+    ))
+}
+
+#[test]
+fn after_a_401_a_client_logs_in_again_and_repeats_its_call_once() {
+    let group = "arrival = 'loop'\nthink = '100ms'\nuntil = '300ms'";
+    let counts = |whole: &Whole| {
+        let totals = whole.clients.totals();
+        assert_eq!([totals.waiting, totals.in_flight], [0, 0]);
+        [totals.tally.attempts, totals.tally.succeeded, totals.tally.gave_up]
+    };
+    // Calls are told as they end. The one from 124 ms is refused at 126, and sent again at 150.
+    for cap in ["", "in_flight.max = 1"] {
+        let whole = expiring(group, "40ms", cap);
+        assert_eq!(story(&whole), "login@0 browse@12 login@126 browse@138 pay@124 pay@262");
+        assert_eq!(counts(&whole), [7, 6, 0]);
+    }
+    assert_eq!(counts(&expiring(group, "100ms", "")), [7, 5, 1]);
+    let never = expiring(group, "40ms", "login_again_on = []");
+    assert_eq!(story(&never), "login@0 browse@12 pay@124 pay@226");
+    let down = "[events.down]\nat = '100ms'\nfor = '40ms'\nset.backend.error_rate = '100%'";
+    let whole = expiring(group, "40ms", down);
+    assert_eq!(story(&whole), "login@0 browse@12 login@126 pay@124 login@238 browse@250");
+    assert_eq!(counts(&whole), [6, 4, 2]);
+}
+
+#[test]
+fn the_calls_that_are_refused_together_share_one_login() {
+    let whole = expiring("arrival = 'constant'\nrate = '1000/s'\nuntil = '200ms'", "10ms", "");
+    let tally = whole.clients.totals().tally;
+    assert_eq!([tally.http_other, tally.retries, tally.gave_up], [10, 10, 0]);
+    assert_eq!(whole.clients.logins_again(), 1);
+}
+
 #[test]
 fn a_trace_gives_each_call_its_kind_at_any_speed_unless_the_group_does() {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -42,7 +42,7 @@ requests.page.headers.X-Key = "hush05"
 const SET: [&str; 2] = ["--set", "requests.page.headers.X-Set=hush06"];
 const SHARD_KEY: &str = "hush-is-the-shard-key";
 /// The secrets that are numbered from 1, all of which the server must get.
-const ON_THE_WIRE: usize = 16;
+const ON_THE_WIRE: usize = 17;
 
 type Wire = Arc<Mutex<String>>;
 
@@ -52,7 +52,7 @@ fn server() -> (String, Wire) {
     let (address, all) = (listener.local_addr().unwrap().to_string(), Arc::clone(&wire));
     let body = r#"{"token": "hush07"}"#;
     let reply = format!(
-        "HTTP/1.1 200 OK\r\nSet-Cookie: id=hush-cookie; Path=/\r\nContent-Length: {}\r\n\r\n{body}",
+        "HTTP/1.1 200 OK\r\nSet-Cookie: id=hush17; Path=/\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
     thread::spawn(move || {

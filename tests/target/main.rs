@@ -3,6 +3,7 @@
 
 mod http1;
 mod http2;
+mod logins;
 #[path = "../process/mod.rs"]
 mod process;
 mod replay;

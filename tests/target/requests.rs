@@ -34,18 +34,30 @@ impl Got {
     }
 }
 
+pub struct Answer {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
+}
+
+impl From<(u16, String)> for Answer {
+    fn from((status, body): (u16, String)) -> Self {
+        Self { status, headers: Vec::new(), body: body.into() }
+    }
+}
+
 pub struct App {
     pub address: SocketAddr,
     got: Arc<Mutex<Vec<Got>>>,
 }
 
 impl App {
-    pub fn new(answer: fn(&Got) -> (u16, String)) -> Self {
+    pub fn new<A: Into<Answer> + 'static>(answer: fn(&Got) -> A) -> Self {
         Self::at(([127, 0, 0, 1], 0).into(), answer)
     }
 
     /// A server that keeps connections alive. Its refusals ask for a wait of 1 s.
-    pub fn at(address: SocketAddr, answer: fn(&Got) -> (u16, String)) -> Self {
+    pub fn at<A: Into<Answer> + 'static>(address: SocketAddr, answer: fn(&Got) -> A) -> Self {
         let listener = herdsim::engine::live::listen(address).unwrap();
         let app = Self { address: listener.local_addr().unwrap(), got: Arc::default() };
         let all = Arc::clone(&app.got);
@@ -55,9 +67,10 @@ impl App {
                 let (head, body) = request.into_parts();
                 let body = body.collect().await.unwrap().to_bytes();
                 let got = Got { head, body: String::from_utf8_lossy(&body).into(), peer };
-                let (status, body) = answer(&got);
+                let Answer { status, headers, body } = answer(&got).into();
                 all.lock().unwrap().push(got);
                 let reply = http::Response::builder().status(status).header("retry-after", "1");
+                let reply = headers.into_iter().fold(reply, |reply, it| reply.header(it.0, it.1));
                 reply.body(Full::new(Bytes::from(body)))
             }
         };
@@ -364,7 +377,7 @@ fn a_body_from_a_file_is_filled_in_if_any_of_its_names_has_a_value() {
     }
 }
 
-fn one_line(bench: &Bench, args: &[&str]) -> Ended {
+pub fn one_line(bench: &Bench, args: &[&str]) -> Ended {
     let output =
         herdsim(bench.folder.path()).args(["run", "--out=out"]).args(args).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -41,6 +41,7 @@ pub fn outline(target: &Target, identity: &Identity) -> Requests {
     let facts = [
         ("another method", Some(parts.method.to_string())),
         ("another protocol", Some(if target.http2 { "HTTP/2" } else { "HTTP/1.1" }.into())),
+        ("another -L", target.follows_redirects.then(|| "one".into())),
         ("another --body", parts.body.as_ref().map(|_| "one".into())),
         ("other headers", Some(listed(headers.collect()))),
         ("another --client-header", identity.header.as_ref().map(|name| name.to_string())),

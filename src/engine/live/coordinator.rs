@@ -77,13 +77,15 @@ pub struct Control<'a> {
     pub stop: &'a AtomicBool,
     /// Threads that send for each trial; by default, a share of the cores.
     pub threads: Option<usize>,
+    /// A trial ends once it has made so many calls, which is then its duration.
+    pub calls: Option<u64>,
     active: Mutex<Option<ActiveBatch>>,
     epoch: Mutex<Option<u64>>,
 }
 
 impl<'a> Control<'a> {
     pub fn new(stop: &'a AtomicBool, threads: Option<usize>) -> Self {
-        Self { stop, threads, active: Mutex::default(), epoch: Mutex::default() }
+        Self { stop, threads, calls: None, active: Mutex::default(), epoch: Mutex::default() }
     }
 
     /// The Unix time of the latest batch's time 0.
@@ -129,6 +131,7 @@ pub fn run_batch(
         mode,
         trials: specs.len(),
         threads: control.threads,
+        calls: control.calls,
         reports: sender,
         halves: Vec::new(),
     };
@@ -182,10 +185,12 @@ pub fn run_batch(
     for (trial, unsaved) in running.iter_mut().zip(&mut unsaved) {
         let variant = &mut live.run.variants[trial.number];
         live.snapshots[trial.number].stage = TrialStage::Done;
-        variant
-            .trials
-            .iter_mut()
-            .for_each(|trial| trial.complete = trial.clients.elapsed == variant.plan.duration);
+        for Trial { clients, complete, .. } in &mut variant.trials {
+            if control.calls == Some(clients.all.tally.succeeded + clients.all.tally.gave_up) {
+                variant.plan.duration = clients.elapsed;
+            }
+            *complete = clients.elapsed == variant.plan.duration;
+        }
         trial.rows.finish(unsaved, variant);
     }
     live.run.judge();
@@ -224,6 +229,7 @@ struct Launcher<'a> {
     mode: &'a Mode,
     trials: usize,
     threads: Option<usize>,
+    calls: Option<u64>,
     reports: Sender<(usize, Report)>,
     halves: Vec<HalfThread>,
 }
@@ -317,6 +323,7 @@ impl Launcher<'_> {
             guard,
             trials: self.trials,
             start_at,
+            calls: self.calls,
         };
         self.halves.push(
             client_thread

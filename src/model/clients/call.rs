@@ -21,6 +21,8 @@ pub enum Wait {
     Permit,
     /// Its turn at the client's own rate limit.
     Throttle,
+    /// Its end, since the login that it waited for has failed.
+    FailedLogin,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +81,7 @@ impl Call {
     }
 
     pub fn has_arrived(&self) -> bool {
-        matches!(self.wait, Wait::Retry | Wait::Permit | Wait::Throttle)
+        matches!(self.wait, Wait::Retry | Wait::Permit | Wait::Throttle | Wait::FailedLogin)
     }
 }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::arrivals::Source;
 use super::call::Call;
+use super::logins::Logins;
 use super::records::Records;
 use super::tally::GroupState;
 use crate::model::caller::Caller;
@@ -39,6 +40,7 @@ pub struct Group {
     pub idle_connections: Keyed<u32>,
     /// Whether each client is past its `first_request`, kept only where there is one.
     pub past_first: Keyed<bool>,
+    pub logins: Logins,
     /// By a call's number, the row of the trace that gives its path. Only for calls under way.
     pub rows: FxHashMap<u32, u32>,
 }
@@ -60,6 +62,7 @@ impl Group {
             open_calls: Keyed::default(),
             idle_connections: Keyed::default(),
             past_first: Keyed::default(),
+            logins: Logins::default(),
             rows: FxHashMap::default(),
         }
     }

@@ -2,10 +2,12 @@
 
 use super::call::{Call, CallNumbers, Wait};
 use super::group::Group;
+use super::logins::{Ended, Response};
 use crate::model::caller::{Failure, is_distress};
 use crate::model::request::Request;
 use crate::model::settings::{Connection, GroupSpec};
 use crate::model::timer_wheel::TimerWheel;
+use crate::policy::outcome::any_matches;
 use crate::policy::reply::Reply;
 use crate::policy::retry::GiveUp;
 use crate::units::{Nanos, Purpose};
@@ -23,6 +25,9 @@ impl Group {
     ) -> Result<bool, GiveUp> {
         if call.has_arrived() {
             self.waiting -= u64::from(call.attempts > 0);
+            if call.wait == Wait::FailedLogin {
+                return Err(GiveUp::NotRetryable);
+            }
         } else {
             if call.wait == Wait::Arrival {
                 self.source.arrive(spec, call, timers);
@@ -32,7 +37,10 @@ impl Group {
             }
             self.caller.tally.calls += 1;
             call.number = numbers.take();
-            if let Some(cap) = &spec.in_flight {
+            // The calls that wait for a login may hold every permit, so it needs none.
+            if let Some(cap) = &spec.in_flight
+                && !self.logins.is_logging_in(call)
+            {
                 let queue = self.cap_queues.at(cap.scope.key(call.client));
                 if queue.active >= cap.max {
                     if !cap.wait {
@@ -101,14 +109,12 @@ impl Group {
         }
         let made = (call.attempts, &call.progress);
         self.caller.end_call(&spec.call, call.client, made, result.is_ok(), now);
+        let was_awaited = spec.first_kind.is_some() && self.track_login(call, result, now, timers);
         if let Ok(Some(kind)) = result {
             let rng = call.rng.on(Purpose::Then);
             let next = Call::new(call.group, call.client, rng, now, Wait::Then);
             timers.push(now, Call { kind, looping: call.looping, ..next });
         } else {
-            if spec.first_kind.is_some() && result.is_ok() {
-                *self.past_first.at(call.client.into()) = true;
-            }
             if spec.reconnect.is_some() {
                 *self.open_calls.at(call.client.into()) -= 1;
             }
@@ -117,13 +123,65 @@ impl Group {
             }
         }
         // Only a call that the cap turned away ends without a permit.
-        if let Some(cap) = spec.in_flight.as_ref().filter(|_| call.has_arrived()) {
+        if let Some(cap) = spec.in_flight.as_ref().filter(|_| call.has_arrived() && !was_awaited) {
             let queue = self.cap_queues.at(cap.scope.key(call.client));
             match queue.waiting.pop_front() {
                 Some(next) => timers.push(now, Call { wait: Wait::Permit, ..next }),
                 None => queue.active -= 1,
             }
         }
+    }
+
+    /// Notes what a call's end means for its client's login. True if other calls waited for it.
+    #[inline(never)]
+    fn track_login(
+        &mut self,
+        call: &Call,
+        result: Result<Option<u8>, GiveUp>,
+        now: Nanos,
+        timers: &mut TimerWheel<Call>,
+    ) -> bool {
+        let (was_awaited, past_first) =
+            (self.logins.is_logging_in(call), self.past_first.at(call.client.into()));
+        let ended = match result {
+            Ok(Some(_)) => Ended::Then(call.rng.on(Purpose::Then)),
+            Ok(None) => {
+                *past_first = true;
+                Ended::Succeeded
+            }
+            Err(_) => {
+                *past_first &= !was_awaited;
+                Ended::Failed
+            }
+        };
+        self.logins.ended(call, ended, now, timers);
+        was_awaited
+    }
+
+    /// Whether a failure shows that the client's login has expired, so that its call is to be
+    /// repeated after another. If so, the failure is counted.
+    #[inline(never)]
+    pub fn waits_for_login(
+        &mut self,
+        spec: &GroupSpec,
+        call: &Call,
+        reply: &Reply,
+        times: (Nanos, Nanos),
+        timers: &mut TimerWheel<Call>,
+    ) -> bool {
+        let has_expired = any_matches(&spec.login_again_on, reply.outcome)
+            && *self.past_first.at(call.client.into());
+        let Some(kind) = spec.first_kind.filter(|_| has_expired) else { return false };
+        match self.logins.refused(call, kind, times, timers) {
+            Response::Fail => return false,
+            Response::LogIn if spec.reconnect.is_some() => {
+                *self.open_calls.at(call.client.into()) += 1
+            }
+            Response::LogIn | Response::Repeat => {}
+        }
+        self.caller.tally.count_failure(reply);
+        self.waiting += 1;
+        true
     }
 
     /// Takes a free connection. True if there was none and the client must connect.

@@ -1,12 +1,14 @@
 //! The client population: calls arrive, send attempts, wait and end.
 //!
-//! A call is in exactly one place: asleep in the timer wheel, in flight, or queued behind a cap.
+//! A call is in exactly one place: asleep in the timer wheel, in flight, queued behind a cap, or
+//! waiting for its client to log in again.
 
 mod arrivals;
 mod call;
 mod class;
 mod group;
 mod lifecycle;
+mod logins;
 mod open_loops;
 mod prefetch;
 mod records;
@@ -62,6 +64,8 @@ pub struct Clients {
     flights: Slab<Attempt>,
     timeouts: TimeoutQueue,
     calls: CallNumbers,
+    /// How many more may arrive.
+    calls_left: u64,
     drops: u64,
     prefetcher: Prefetcher,
     /// How many of the next calls to wake have been prefetched.
@@ -93,6 +97,7 @@ impl Clients {
             groups,
             timers,
             flights: Slab::default(),
+            calls_left: u64::MAX,
             drops: 0,
         }
     }
@@ -145,6 +150,10 @@ impl Clients {
             observer.call_ended(call, now, true);
             let then = self.settings.kinds[usize::from(call.kind)].then;
             group.end(spec, call, Ok(then), now, &mut self.timers);
+        } else if spec.first_kind.is_some()
+            && group.waits_for_login(spec, call, reply, (*sent, now), &mut self.timers)
+        {
+            observer.attempt_failed(call, reply, false);
         } else {
             let backoffs = group.caller.tally.backoffs;
             let retry = group.retry_time(spec, call, reply, now);
@@ -226,6 +235,22 @@ impl Clients {
         self.cursor.replace(timeline);
     }
 
+    /// Lets only so many more calls arrive.
+    pub fn limit_calls(&mut self, calls: u64) {
+        self.calls_left = calls;
+    }
+
+    /// Whether all those have ended.
+    pub fn has_no_calls_left(&self) -> bool {
+        let has_ended = |it: GroupState| it.tally.calls == it.tally.succeeded + it.tally.gave_up;
+        self.calls_left == 0 && self.counts().all(has_ended)
+    }
+
+    /// How many times a client has gone back to its `first_request`.
+    pub fn logins_again(&self) -> u64 {
+        self.groups.iter().map(|group| group.logins.begun).sum()
+    }
+
     pub fn is_in_flight(&self, flight: Handle) -> bool {
         self.flights.contains(flight)
     }
@@ -279,7 +304,8 @@ impl Clients {
             .iter()
             .flat_map(|group| group.cap_queues.dense())
             .flat_map(|queue| &queue.waiting);
-        asleep.chain(queued).chain(self.in_flight().map(|(call, _)| call))
+        let logging_in = self.groups.iter().flat_map(|group| group.logins.waiting());
+        asleep.chain(queued).chain(logging_in).chain(self.in_flight().map(|(call, _)| call))
     }
 
     /// Each group's client records, with the calls still under way added.
@@ -337,6 +363,11 @@ impl Clients {
         let (spec, group) = (&self.settings.groups[index], &mut self.groups[index]);
         let mut row = None;
         if !call.has_arrived() {
+            if self.calls_left == 0 {
+                self.flights.discard(flight);
+                return None;
+            }
+            self.calls_left -= 1;
             if call.is_spontaneous() {
                 row = group.choose_kind(spec, call);
             }

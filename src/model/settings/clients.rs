@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::shard::GroupShare;
 use crate::model::caller::CallPolicy;
 use crate::policy::budget::Scope;
+use crate::policy::outcome::Pattern;
 use crate::policy::priority::Priority;
 use crate::policy::throttle::ThrottleSpec;
 use crate::units::{Dist, KeyedRng, Nanos, Offset, Purpose, Secret};
@@ -39,6 +40,10 @@ pub struct GroupSpec {
     pub mix: Vec<(u8, f64)>,
     /// The kind of a client's calls until a chain of them has succeeded.
     pub first_kind: Option<u8>,
+    /// The outcomes that send a client back to it.
+    pub login_again_on: Vec<Pattern>,
+    /// Whether each live client keeps its own.
+    pub cookies: bool,
     pub call: CallPolicy,
     pub connection: Connection,
     /// How soon an idle client calls again after the server drops its connections.

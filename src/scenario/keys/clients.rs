@@ -15,6 +15,7 @@ use crate::model::settings::{
 };
 use crate::policy::budget::Scope;
 use crate::policy::limit::LimitKey;
+use crate::policy::outcome::Pattern;
 use crate::policy::throttle::ThrottleRule;
 use crate::scenario::error::{Place, Result};
 use crate::scenario::field::{Field, keys};
@@ -43,6 +44,8 @@ keys! {
         reconnect: Dist, "When the server drops its connections, each client with no call under way makes one after this long";
         reconnect_request: Node, "The kind of the call that `reconnect` makes, such as a login. By default it is drawn as any other";
         idempotency_key: bool = "false", "Whether all attempts of a call carry the same key, so that the server does its work only once";
+        login_again_on: List<Pattern> = "401", "The outcomes after which a client goes back to its `first_request`, and then repeats the call once";
+        cookies: bool = "true", "With `--target`: whether each client keeps the cookies that it is given, and sends them back";
         clock_skew: Offset = "0s", "How far ahead each client's clock is, such as `\"-2s..2s\"`. It shifts the hints that are dates";
         breaker: Table<BreakerKeys>, "A circuit breaker";
         throttle: Table<ThrottleKeys>, "A limit on the client's own sending";
@@ -71,6 +74,8 @@ pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupS
         arrival,
         mix: if traced.is_empty() { kinds.mix(&keys.kinds)? } else { traced },
         first_kind: kinds.one(&keys.kinds.first_request)?,
+        login_again_on: keys.login_again_on.get()?,
+        cookies: keys.cookies.get()?,
         call: CallPolicy {
             breaker: keys.breaker.map(|keys| breaker(keys, Owner::Clients))?,
             ..call_policy(&keys.retrying, &keys.timeout, &keys.deadline, Owner::Clients)?
@@ -86,6 +91,8 @@ pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupS
     keys.until.require(group.until > group.start, "be after `start`")?;
     let reconnects = group.reconnect.is_some() || group.reconnect_kind.is_none();
     keys.reconnect_request.require(reconnects, "come with `reconnect`")?;
+    let logs_in = group.first_kind.is_some() || !keys.login_again_on.is_set();
+    keys.login_again_on.require(logs_in, "come with `first_request`")?;
     check_loop_can_wait(keys, &group)?;
     // These apply to any arrival, and are read with the run's plan.
     keys.judging.judged.raw();

@@ -4,11 +4,12 @@ use std::ops::RangeInclusive;
 
 use http::{HeaderName, HeaderValue, Method};
 
+use super::capture::{self, CaptureSpec};
 use crate::scenario::error::{Place, Result};
 use crate::scenario::field::{KeyType, Keys, keys};
 use crate::scenario::key_types::*;
 use crate::scenario::section::RequestPart;
-use crate::scenario::template::{self, value_name};
+use crate::scenario::template::{self, is_one_name};
 use crate::scenario::tree::{Entry, Node};
 use crate::units::Secret;
 
@@ -18,7 +19,8 @@ keys! {
         path: Path, "With `--target`: the path and query, joined to the target's. Like `headers` and `body`, it may hold `{{NAME}}`";
         headers: Headers, "With `--target`: headers, on top of the command line's. An empty value removes one";
         body: Body, "With `--target`: the body";
-        capture: Map, "With `--target`: values that the client keeps from a JSON reply, each a name and a JSON pointer, such as `{ token = \"/access_token\" }`";
+        capture: Map, "With `--target`: values that the client keeps from a reply. Each is a JSON pointer, as in `capture.token = \"/access_token\"`, or a table with a `header`, a `regex` or both";
+        follow_redirects: bool, "With `--target`: whether an attempt follows the redirects that stay on the target's origin. By default it does under `-L`";
         success: List<Statuses>, "With `--target` or `--upstream`: the statuses that count as a success, such as `[\"2xx\", 404]`. By default they are 2xx and 304";
     }
 }
@@ -41,8 +43,9 @@ pub struct HttpSpec {
     pub path: Option<Secret>,
     pub headers: Vec<(HeaderName, Secret)>,
     pub body: Option<Secret>,
-    /// Names, each with its JSON pointer.
-    pub capture: Vec<(String, String)>,
+    /// By each value's name.
+    pub capture: Vec<(String, CaptureSpec)>,
+    pub follow_redirects: Option<bool>,
     pub success: Option<Vec<RangeInclusive<u16>>>,
 }
 
@@ -77,7 +80,8 @@ pub(super) fn spec(keys: &HttpKeys) -> Result<HttpSpec> {
         path: keys.path.optional()?,
         headers: keys.headers.optional()?.unwrap_or_default(),
         body: keys.body.optional()?,
-        capture: keys.capture.get()?.iter().map(capture).collect::<Result<_>>()?,
+        capture: keys.capture.get()?.iter().map(capture::read).collect::<Result<_>>()?,
+        follow_redirects: keys.follow_redirects.optional()?,
         success,
     })
 }
@@ -98,7 +102,8 @@ fn method(node: &Node) -> Result<Method> {
 
 fn path(node: &Node) -> Result<Secret> {
     let text = templated(node)?.trim();
-    template::check_path(text).map(|()| text.into()).map_err(|why| {
+    let text = if is_one_name(text) { format!("/{text}") } else { text.into() };
+    template::check_path(&text).map(|()| text.into()).map_err(|why| {
         let help = "a path is joined to that of --target, which alone says where requests go";
         node.place.error(format!("`path` {why}")).help(help)
     })
@@ -124,17 +129,6 @@ fn header(entry: &Entry) -> Result<(HeaderName, Secret)> {
     let broken = "a header cannot hold a line break or another control character";
     HeaderValue::from_bytes(value.as_bytes()).map_err(|_| entry.node.place.error(broken))?;
     Ok((name, value.into()))
-}
-
-fn capture(entry: &Entry) -> Result<(String, String)> {
-    let unfit = || entry.key_place.error("a value's name is made of letters, digits and `_`");
-    let (name, pointer) = (value_name(&entry.key).ok_or_else(unfit)?, entry.node.text()?);
-    if !pointer.is_empty() && !pointer.starts_with('/') {
-        let steps = pointer.trim_start_matches(['$', '.']).replace(['.', '['], "/");
-        let error = entry.node.place.error("a JSON pointer starts with `/`");
-        return Err(error.help(format!("write \"/{}\"", steps.replace(']', ""))));
-    }
-    Ok((name, pointer.into()))
 }
 
 /// Where an event's `set` changes one of these keys, which are fixed when the run starts.

@@ -4,6 +4,7 @@
 mod autoscale;
 mod backend;
 mod budget;
+pub mod capture;
 pub(super) mod clients;
 pub(super) mod edge;
 pub(super) mod event;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::browser::Browser;
 use super::context::{ClientContext, Origin};
 use super::pool::{Lease, Owner};
 use super::reply_reader::ReplyReader;
-use super::routes::Route;
 use super::state::DueAttempt;
 use crate::engine::live::clock::Clock;
 use crate::engine::live::http::{Delivery, Failure, Header, Request};
@@ -22,8 +22,8 @@ struct Attempt<'a> {
     send: DueAttempt,
     owner: Owner,
     headers: Vec<Header>,
-    route: &'a Route,
     reader: ReplyReader<'a>,
+    browser: Browser<'a>,
     stage: AttemptStage,
     refusals: u8,
 }
@@ -51,14 +51,15 @@ pub async fn attempt(context: Arc<ClientContext>, clock: Clock, send: DueAttempt
             request.client - context.first_clients[group],
             context.nonce,
         ),
-        route,
         reader: ReplyReader::new(clock, route),
+        browser: Browser::new(&context, request),
         stage: AttemptStage::Connecting,
         refusals: 0,
     };
-    let (own, mut open) = {
+    let (mut own, mut open) = {
         let (mut state, now) = (context.state(), clock.now());
         state.leaving(&send, now);
+        attempt.browser.find_jar(&state);
         let open = context.reuse(&mut state.pool, attempt.owner, now);
         match route.is_fixed {
             true => (None, open),
@@ -68,26 +69,38 @@ pub async fn attempt(context: Arc<ClientContext>, clock: Clock, send: DueAttempt
             },
         }
     };
-    let message = own.as_deref().unwrap_or(&route.request);
     let result = loop {
-        let (mut lease, origin) = match open.take() {
-            Some(lease) => (lease, Origin::Reused),
-            None => {
-                attempt.stage = AttemptStage::Connecting;
-                match Box::pin(context.connect(attempt.owner, request.client)).await {
-                    Ok(connected) => connected,
-                    Err(failure) => break Err(failure),
+        let asked = own.as_deref().unwrap_or(&route.request);
+        let rewritten = attempt.browser.add_cookies(asked, &mut attempt.headers);
+        let message = rewritten.as_deref().unwrap_or(asked);
+        let result = loop {
+            let (mut lease, origin) = match open.take() {
+                Some(lease) => (lease, Origin::Reused),
+                None => {
+                    attempt.stage = AttemptStage::Connecting;
+                    match Box::pin(context.connect(attempt.owner, request.client)).await {
+                        Ok(connected) => connected,
+                        Err(failure) => break Err(failure),
+                    }
                 }
+            };
+            attempt.stage = AttemptStage::Exchanging;
+            match lease.connection.exchange(message, &attempt.headers, &mut attempt.reader).await {
+                Ok(false) if attempt.met_idle_timeout(origin) => {}
+                Ok(reusable) => break Ok(reusable.then_some(lease)),
+                Err(failure) => match attempt.prepare_resend(message, failure, lease, origin) {
+                    Ok(next) => open = next,
+                    Err(failure) => break Err(failure),
+                },
             }
         };
-        attempt.stage = AttemptStage::Exchanging;
-        match lease.connection.exchange(message, &attempt.headers, &mut attempt.reader).await {
-            Ok(false) if attempt.met_idle_timeout(origin) => {}
-            Ok(reusable) => break Ok(reusable.then_some(lease)),
-            Err(failure) => match attempt.prepare_resend(message, failure, lease, origin) {
-                Ok(next) => open = next,
-                Err(failure) => break Err(failure),
+        attempt.browser.keep_cookies(asked, &attempt.reader);
+        match result {
+            Ok(lease) => match attempt.browser.follow(asked, &mut attempt.reader) {
+                Some(next) => (own, open) = (Some(next), lease),
+                None => break Ok(lease),
             },
+            failed => break failed,
         }
     };
     attempt.end(result);
@@ -102,7 +115,7 @@ impl Attempt<'_> {
             && !self.context.identity.built_in;
         if crossed {
             self.context.state().generator.resent += 1;
-            self.reader = ReplyReader::new(self.clock, self.route);
+            self.reader.next_reply();
         }
         crossed
     }

@@ -2,8 +2,11 @@
 
 mod addresses;
 mod attempt;
+mod browser;
 mod capture;
+mod content;
 mod context;
+mod cookies;
 mod identity;
 mod pool;
 mod preconnect;
@@ -37,7 +40,7 @@ use super::runtime;
 use super::sizing::{UNREAD_LIMIT, descriptor_limit, for_connections};
 use crate::engine::host::BacklogGuard;
 use crate::engine::live::state::TrialStage;
-use crate::metrics::{AttemptLog, ClientRecorder, Generator};
+use crate::metrics::{AttemptLog, ClientEvent, ClientRecorder, Generator};
 use crate::model::clients::Clients;
 use crate::scenario::Variant;
 use crate::units::Nanos;
@@ -63,6 +66,8 @@ pub struct ClientSetup {
     pub trials: usize,
     /// On a shard, the Unix time at which it is due to start.
     pub start_at: Option<u64>,
+    /// The trial ends once so many have.
+    pub calls: Option<u64>,
 }
 
 struct ClientDriver {
@@ -88,11 +93,22 @@ pub fn run(setup: ClientSetup, channel: Channel, threads: usize) -> std::io::Res
 }
 
 async fn run_trial(setup: ClientSetup, mut channel: Channel) -> Option<ClientDriver> {
-    let ClientSetup { variant, seed, log, target, identity, received, guard, trials, start_at } =
-        setup;
+    let ClientSetup {
+        variant,
+        seed,
+        log,
+        target,
+        identity,
+        received,
+        guard,
+        trials,
+        start_at,
+        calls,
+    } = setup;
     let cost = if identity.built_in { 2 } else { 1 };
     let settings = Arc::clone(variant.timeline.initial());
-    let clients = Clients::new(Arc::clone(&variant.timeline), seed);
+    let mut clients = Clients::new(Arc::clone(&variant.timeline), seed);
+    calls.inspect(|calls| clients.limit_calls(*calls));
     let context = Arc::new(ClientContext {
         state: Mutex::new(ClientState::new(
             clients,
@@ -282,6 +298,7 @@ impl ClientDriver {
     fn generator(&self, state: &ClientState) -> Generator {
         let (mut counted, stats) = (state.generator.clone(), &self.context.stats);
         counted.set_timings(&state.lateness, &state.connect_time);
+        counted.count_event(ClientEvent::LoggedInAgain, state.clients.logins_again());
         counted.stalls.elapsed = self.clock.now().min(state.end);
         // The built-in server fails as its scenario says, which needs no explaining.
         counted.causes.retain(|_| !self.context.identity.built_in);

@@ -1,6 +1,7 @@
 //! Reads a real reply into what the model needs of it.
 
-use super::capture;
+use super::capture::{self, Capture};
+use super::content::{BODY_BYTES, Content};
 use super::routes::Route;
 use crate::engine::live::clock::Clock;
 use crate::engine::live::http::{Failure, ReplySink};
@@ -16,12 +17,18 @@ pub struct ReplyReader<'a> {
     clock: Clock,
     route: &'a Route,
     reply: Reply,
-    body: Vec<u8>,
+    pub content: Content,
 }
 
 impl<'a> ReplyReader<'a> {
     pub fn new(clock: Clock, route: &'a Route) -> Self {
-        Self { clock, route, reply: Reply::new(Outcome::Reset), body: Vec::new() }
+        Self { clock, route, reply: Reply::new(Outcome::Reset), content: Content::default() }
+    }
+
+    /// Makes ready for the reply to a further request of the same attempt.
+    pub fn next_reply(&mut self) {
+        self.reply = Reply::new(Outcome::Reset);
+        self.content.next_reply();
     }
 
     /// Absent until the reply's head has come.
@@ -36,7 +43,7 @@ impl<'a> ReplyReader<'a> {
         let why = match self.reply.outcome {
             Outcome::Rejected(_) => format!("`success` of `{kind}` does not list this status"),
             outcome if captures.is_empty() || !outcome.is_success() => return Ok(Vec::new()),
-            _ => match capture::capture(captures, &self.body) {
+            _ => match capture::capture(captures, &self.content) {
                 Ok(values) => return Ok(values),
                 Err(why) => format!("the capture of `{kind}` failed: {why}"),
             },
@@ -47,7 +54,9 @@ impl<'a> ReplyReader<'a> {
     pub fn reply(&self) -> Reply {
         match self.reply.outcome.is_success() {
             true => self.reply,
-            false => Reply { code: ErrorCode::in_body(&self.body), ..self.reply },
+            false => {
+                Reply { code: ErrorCode::in_body(&self.content.unpack(BODY_READ).0), ..self.reply }
+            }
         }
     }
 }
@@ -58,22 +67,40 @@ impl ReplySink for ReplyReader<'_> {
             None => Outcome::Status(status),
             Some(listed) => Outcome::judged(status, listed.iter().any(|it| it.contains(&status))),
         };
-        if !self.reply.outcome.is_success() {
+        let is_success = self.reply.outcome.is_success();
+        let keeps_all = !self.route.captures.is_empty();
+        let mut headers = headers.inspect(|(name, value)| {
+            let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
+            if keeps_all
+                || is("set-cookie")
+                || status >= 300 && (is("location") || is("content-encoding"))
+            {
+                self.content.keep(name, value);
+            }
+        });
+        if !is_success {
             self.reply.hints =
-                hint::read_headers(headers, self.clock.epoch, self.clock.now()).hints;
+                hint::read_headers(&mut headers, self.clock.epoch, self.clock.now()).hints;
         }
+        headers.for_each(drop);
     }
 
     fn body(&mut self, bytes: &[u8]) {
         let kept = match self.reply.outcome.is_success() {
-            true if self.route.captures.is_empty() => return,
+            true if !self.route.captures.iter().any(Capture::reads_body) => return,
             // One byte more shows that it is too long.
-            true => capture::BODY_BYTES + 1,
+            true => BODY_BYTES + 1,
+            false if self.content.is_packed() => BODY_READ,
             // Only JSON has a code, so an HTML error page costs nothing.
-            false if self.body.is_empty() && !bytes.trim_ascii_start().starts_with(b"{") => return,
+            false
+                if self.content.body.is_empty() && !bytes.trim_ascii_start().starts_with(b"{") =>
+            {
+                return;
+            }
             false => BODY_READ,
         };
-        self.body.extend(&bytes[..bytes.len().min(kept - self.body.len())]);
+        let body = &mut self.content.body;
+        body.extend(&bytes[..bytes.len().min(kept - body.len())]);
     }
 }
 

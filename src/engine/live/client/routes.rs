@@ -10,9 +10,10 @@ use super::identity::Identity;
 use super::replay;
 use super::values::{Captured, Rows, Source, Values};
 use crate::engine::live::http::{
-    Gap, IDEMPOTENCY_KEY, Request, RequestTemplate, Target, number_of,
+    Gap, IDEMPOTENCY_KEY, Request, RequestTemplate, Site, Target, number_of,
 };
 use crate::scenario::Variant;
+use crate::scenario::keys::capture::CaptureSpec;
 use crate::scenario::keys::http::HttpSpec;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,8 +27,10 @@ pub struct Route {
     /// Whether every attempt sends just `request`.
     pub is_fixed: bool,
     pub request: Request,
-    /// Whether it has an `Idempotency-Key` of the user's.
+    /// Whether it has an `Idempotency-Key` of the user's, and a `Cookie`.
     pub has_key: bool,
+    pub has_cookies: bool,
+    pub follows_redirects: bool,
     pub success: Option<Vec<RangeInclusive<u16>>>,
     pub captures: Vec<Capture>,
 }
@@ -48,6 +51,9 @@ pub struct Routes {
     pub names: Vec<String>,
     sources: Vec<Option<Source>>,
     values: Arc<Values>,
+    pub site: Site,
+    /// Whether the scenario names its kinds.
+    pub are_named: bool,
 }
 
 impl Route {
@@ -59,11 +65,8 @@ impl Route {
     ) -> Result<Self, String> {
         let parts = target.parts.for_kind(spec);
         let template = RequestTemplate::new(&parts, names).map_err(|why| why.to_string())?;
-        let capture = |(name, pointer): &(String, String)| Capture {
-            name: name.clone(),
-            number: number_of(name.clone(), names),
-            pointer: pointer.clone(),
-            encodings: Vec::new(),
+        let capture = |(name, spec): &(String, CaptureSpec)| {
+            Capture::new(name, number_of(name.clone(), names), spec)
         };
         let has_gaps = template.gaps().next().is_some();
         Ok(Self {
@@ -72,6 +75,8 @@ impl Route {
             request: template.fill(|_, _| {}).reusable(),
             template,
             has_key: parts.reserves(&HeaderName::from_static(IDEMPOTENCY_KEY)),
+            has_cookies: parts.reserves(&http::header::COOKIE),
+            follows_redirects: spec.follow_redirects.unwrap_or(target.follows_redirects),
             success: spec.success.clone(),
             captures: spec.capture.iter().map(capture).collect(),
         })
@@ -108,12 +113,23 @@ impl Routes {
             capture.encodings = own.map(|gap| gap.encoding).collect();
         }
         let sources = names.iter().map(|name| identity.values.source(name)).collect();
-        Ok(Self { routes, names, sources, values: Arc::clone(&identity.values) })
+        let are_named = variant.tree.get("requests").is_some_and(|it| !it.entries().is_empty());
+        let (values, site) = (Arc::clone(&identity.values), target.parts.site());
+        Ok(Self { routes, names, sources, values, site, are_named })
     }
 
     #[inline]
     pub fn of(&self, kind: u8) -> &Route {
         &self.routes[usize::from(kind)]
+    }
+
+    /// The names that have a value whose `/` is sent as `%2F`.
+    pub fn with_encoded_slashes(&self) -> impl Iterator<Item = &str> {
+        let in_path = |gap: &Gap| gap.encoding.encodes_slash("a/b");
+        self.routes.iter().flat_map(Route::gaps).filter(in_path).filter_map(|gap| {
+            let name = self.names[gap.name].as_str();
+            self.values.any(name, |value| gap.encoding.encodes_slash(value)).then_some(name)
+        })
     }
 
     pub fn is_captured(&self, name: &str) -> bool {

@@ -1,10 +1,11 @@
 //! The clients' model and its records, which the driver and the attempts share under one lock.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::task::AbortHandle;
 
+use super::cookies::Jar;
 use super::pool::Pool;
 use super::values::Captured;
 use crate::engine::live::http::Failure;
@@ -48,6 +49,8 @@ pub struct ClientState {
     pub pool: Pool,
     /// By client, and only for those that have captured something.
     captured: Keyed<Option<Captured>>,
+    /// The same for those that have been given a cookie.
+    pub jars: Keyed<Option<Arc<Mutex<Jar>>>>,
     pub lateness: Latency,
     pub connect_time: Latency,
     pub slowest_success: Nanos,
@@ -72,6 +75,7 @@ impl ClientState {
             in_flight: 0,
             pool: Pool::default(),
             captured: Keyed::default(),
+            jars: Keyed::default(),
             lateness: Latency::default(),
             connect_time: Latency::default(),
             slowest_success: Nanos::ZERO,
@@ -100,6 +104,7 @@ impl ClientState {
                 continue;
             }
             if wake > now || wake >= self.end {
+                self.end_if_done(now);
                 self.generator.stalls.record(now.min(self.end) - needed);
                 return now < self.end;
             }
@@ -121,6 +126,14 @@ impl ClientState {
                 }
                 None => {}
             }
+        }
+    }
+
+    /// A run of so many calls ends with the last of them.
+    #[inline]
+    fn end_if_done(&mut self, now: Nanos) {
+        if self.clients.has_no_calls_left() {
+            self.end = self.end.min(now + Nanos(1));
         }
     }
 
@@ -166,8 +179,10 @@ impl ClientState {
                 None => {}
             }
             self.clients.reply(now, flight, reply, &mut self.recorder);
+            self.end_if_done(now);
         }
-        let needed = if self.outbox.is_empty() { self.clients.next_wake() } else { now };
+        let needed =
+            if self.outbox.is_empty() { self.clients.next_wake().min(self.end) } else { now };
         let sooner = needed < self.driver_wakes;
         if sooner {
             self.driver_wakes = Nanos::ZERO;

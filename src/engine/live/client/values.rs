@@ -50,6 +50,16 @@ impl Values {
         })
     }
 
+    pub fn any(&self, name: &str, test: impl Fn(&str) -> bool) -> bool {
+        match (self.source(name), &self.data) {
+            (Some(Source::Column(column)), Some(data)) => {
+                (0..data.lines.len() as u32).any(|row| test(data.value(row, column)))
+            }
+            (Some(Source::Var(var)), _) => test(self.vars[var].1.expose()),
+            _ => false,
+        }
+    }
+
     /// Says where a value is that cannot be written in this way, and why.
     pub fn check(&self, name: &str, encoding: Encoding) -> Result<(), String> {
         match (self.source(name), &self.data) {

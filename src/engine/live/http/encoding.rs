@@ -2,7 +2,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::scenario::template::has_dot_segment;
+use crate::scenario::template::{check_path, has_dot_segment};
 
 /// All but the unreserved characters of RFC 3986 section 2.3.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -16,6 +16,8 @@ pub fn in_url(text: &str) -> impl std::fmt::Display {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
     Path,
+    /// The whole of a path after its `/`. A value that starts with another is a path, and perhaps a query.
+    WholePath,
     /// A query, or a form's body.
     Query,
     Header,
@@ -36,6 +38,8 @@ impl Encoding {
             })
         };
         Err(match self {
+            Self::WholePath if value.starts_with('/') => return check_path(value),
+            Self::WholePath => return Self::Path.check(value),
             Self::Path if value.is_empty() => "is empty, which would make it another path",
             Self::Path if has_dot_segment(value) => {
                 "has `.` or `..` as a step of its path, which a server would follow"
@@ -51,10 +55,19 @@ impl Encoding {
         })
     }
 
+    /// Whether the value looks like several steps of a path, and will be sent as one.
+    pub fn encodes_slash(self, value: &str) -> bool {
+        value.contains('/')
+            && (self == Self::Path || self == Self::WholePath && !value.starts_with('/'))
+    }
+
     /// Writes a value that has passed [`Self::check`].
     pub fn write(self, value: &str, out: &mut Vec<u8>) {
         match self {
-            Self::Path | Self::Query => {
+            Self::WholePath if value.starts_with('/') => {
+                out.extend(in_url(&value[1..]).to_string().bytes());
+            }
+            Self::Path | Self::WholePath | Self::Query => {
                 utf8_percent_encode(value, RESERVED).for_each(|it| out.extend(it.as_bytes()));
             }
             Self::Header | Self::Cookie | Self::JsonBare | Self::Text => {

@@ -1,5 +1,5 @@
-//! The one HTTP client: herds and `probe` both send through it. It follows no redirect, and leaves
-//! it to its caller whether a request is sent again.
+//! The one HTTP client: herds and `probe` both send through it. It leaves it to its caller
+//! whether a request is sent again, or a redirect is followed.
 
 mod check;
 mod connect;
@@ -13,6 +13,7 @@ mod list;
 mod parts;
 mod request;
 mod resolve;
+mod site;
 mod target;
 mod template;
 mod tls;
@@ -29,6 +30,7 @@ pub use list::{items, says_close};
 pub use parts::{Body, RequestOptions, RequestParts};
 pub use request::{Header, IDEMPOTENCY_KEY, Request};
 pub use resolve::{CHECK_TIMEOUT, HostOverride};
+pub use site::Site;
 pub use target::{Target, TargetOptions};
 pub use template::{Gap, RequestTemplate, number_of};
 pub use tls::TlsOptions;

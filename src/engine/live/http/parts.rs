@@ -8,7 +8,9 @@ use http::uri::{Authority, Scheme};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 
 use super::request::{OF_CONNECTION, Request, takes_body};
+use super::site::Site;
 use crate::scenario::keys::http::HttpSpec;
+use crate::scenario::template::is_one_name;
 use crate::units::Secret;
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -50,6 +52,8 @@ pub struct RequestParts {
     scheme: Scheme,
     authority: Authority,
     pub path_and_query: Secret,
+    /// Whether its path, or the part that its kind gives, is just a `{{NAME}}`.
+    pub(super) path_is_value: bool,
     pub headers: HeaderMap,
     pub body: Option<Body>,
     /// Whether Content-Type is the user's own.
@@ -83,6 +87,7 @@ impl RequestParts {
             scheme: scheme.clone(),
             authority: authority.clone(),
             path_and_query: format!("{}{query}", url.path()).into(),
+            path_is_value: url.path().strip_prefix('/').is_some_and(is_one_name),
             headers,
             body: options.body.clone(),
             has_type: options.headers.iter().any(is_type),
@@ -109,6 +114,8 @@ impl RequestParts {
         }
         if let Some(path) = &spec.path {
             parts.path_and_query = self.joined(path.expose()).into();
+            parts.path_is_value =
+                path.expose().strip_prefix('/').map_or(self.path_is_value, is_one_name);
         }
         for (name, value) in &spec.headers {
             match HeaderValue::from_bytes(value.expose().as_bytes()) {
@@ -129,6 +136,11 @@ impl RequestParts {
             (only, "") | ("", only) => format!("{base}{path}?{only}"),
             _ => format!("{base}{path}?{first}&{second}"),
         }
+    }
+
+    pub fn site(&self) -> Site {
+        let host = self.headers.get(header::HOST).and_then(|it| it.to_str().ok());
+        Site::new(self.scheme.as_str(), self.authority.as_str(), host)
     }
 
     /// Whether this header is taken: every request carries it, or HTTP itself decides it.

@@ -15,6 +15,9 @@ pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 pub(super) const OF_CONNECTION: [&str; 5] =
     ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
 
+const OF_BODY: [&str; 5] =
+    ["content-length", "content-type", "content-encoding", "content-language", "content-location"];
+
 /// A header added to one request. The name is in lower case.
 pub type Header = (HeaderName, Vec<u8>);
 
@@ -61,12 +64,53 @@ impl Request {
 
     /// The same with another method and path. A method that takes no body loses it.
     pub fn aimed_at(&self, method: Method, path_and_query: &str) -> Self {
-        let mut head = format!("{method} {} HTTP/1.1\r\n", in_url(path_and_query)).into_bytes();
-        let headers = self.head.split_inclusive(|byte| *byte == b'\n').skip(1);
-        head.extend(headers.filter(|line| !line.starts_with(b"content-length:")).flatten());
+        let head = self.head_without(&method, path_and_query, &["content-length"]);
         let has_length = takes_body(&method);
         let body = if has_length { self.body.clone() } else { Bytes::new() };
         Self { method, ..self.with(head, has_length, body) }
+    }
+
+    /// The request that follows a redirect with this status, as the Fetch standard has it.
+    pub fn redirected(&self, status: u16, path_and_query: &str) -> Self {
+        let becomes_get = match status {
+            303 => self.method != Method::HEAD,
+            301 | 302 => self.method == Method::POST,
+            _ => false,
+        };
+        let (method, dropped, body) = match becomes_get {
+            true => (Method::GET, &OF_BODY[..], Bytes::new()),
+            false => (self.method.clone(), &[][..], self.body.clone()),
+        };
+        let head = self.head_without(&method, path_and_query, dropped);
+        Self { method, ..self.with(head, false, body) }
+    }
+
+    /// The same without its `Cookie` headers, and what they held.
+    pub fn take_cookies(&self) -> (Self, Vec<u8>) {
+        let values = self.header_lines().filter_map(|line| line.strip_prefix(b"cookie:"));
+        let cookies = Vec::from_iter(values.map(<[u8]>::trim_ascii)).join(&b"; "[..]);
+        let head = self.head_without(&self.method, self.path_and_query(), &["cookie"]);
+        (self.with(head, false, self.body.clone()), cookies)
+    }
+
+    /// It may be secret.
+    pub fn path_and_query(&self) -> &str {
+        let target = self.head.split(|byte| *byte == b' ').nth(1);
+        target.and_then(|it| str::from_utf8(it).ok()).unwrap_or("/")
+    }
+
+    fn header_lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.head.split_inclusive(|byte| *byte == b'\n').skip(1)
+    }
+
+    fn head_without(&self, method: &Method, path_and_query: &str, names: &[&str]) -> Vec<u8> {
+        let is_kept = |line: &&[u8]| {
+            let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
+            names.iter().all(|dropped| dropped.as_bytes() != name)
+        };
+        let mut head = format!("{method} {} HTTP/1.1\r\n", in_url(path_and_query)).into_bytes();
+        self.header_lines().filter(is_kept).for_each(|line| head.extend(line));
+        head
     }
 
     /// Makes it cheaper to send many times.

@@ -63,6 +63,8 @@ pub struct Target {
     pub http2: bool,
     /// How long after it was opened a connection takes no more requests.
     pub connection_lifetime: Option<Dist>,
+    /// For the kinds of request that do not say.
+    pub follows_redirects: bool,
     /// The host, if its addresses came from a lookup.
     name: Option<String>,
     pub(crate) parts: RequestParts,
@@ -125,6 +127,7 @@ impl Target {
             tls,
             http2: options.http2,
             connection_lifetime: None,
+            follows_redirects: false,
             name: (!overridden && host.parse::<IpAddr>().is_err()).then(|| host.into()),
             parts: RequestParts::new(&url, credentials, &options.request)?,
         })

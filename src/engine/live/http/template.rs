@@ -72,7 +72,16 @@ impl Template {
         let mut done = 0;
         for &(at, gap) in &self.gaps {
             out.extend(&self.text[std::mem::replace(&mut done, at)..at]);
+            let start = out.len();
             write(gap, out);
+            // A whole path may bring a query, which the template's own then continues.
+            if gap.encoding == Encoding::WholePath
+                && self.text[at] == b'?'
+                && out[start..].contains(&b'?')
+            {
+                out.push(b'&');
+                done += 1;
+            }
         }
         out.extend(&self.text[done..]);
     }
@@ -103,6 +112,10 @@ impl RequestTemplate {
             let encoding = if before.contains(&b'?') { Encoding::Query } else { Encoding::Path };
             outside_percent_escape(name, before).map(|()| encoding)
         })?;
+        let last_in_path = head.gaps.iter_mut().rfind(|gap| gap.1.encoding == Encoding::Path);
+        if let Some((_, gap)) = last_in_path.filter(|_| request.path_is_value) {
+            gap.encoding = Encoding::WholePath;
+        }
         head.text.extend(b" HTTP/1.1\r\n");
         for (header, value) in &request.headers {
             head.text.extend([header.as_str(), ": "].concat().bytes());

@@ -131,7 +131,8 @@ impl ServerDriver {
     #[inline]
     pub fn date(&mut self) -> &[u8] {
         if self.now >= self.date.1 {
-            let time = UNIX_EPOCH + Duration::from_secs(self.clock.epoch) + self.now.into();
+            let time =
+                UNIX_EPOCH + Duration::from_secs(self.clock.epoch) + Duration::from(self.now);
             self.date = (httpdate::fmt_http_date(time), self.now.next_multiple(Nanos::SECOND));
         }
         self.date.0.as_bytes()
