@@ -1,5 +1,6 @@
-//! `sweep`, `--find-limit` and `advise`, through the real binary.
+//! `sweep`, `--find-limit`, `advise` and `audit`, through the real binary.
 
+mod advice;
 mod support;
 
 use std::fs;
@@ -7,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use herdsim::metrics::Metric;
 use herdsim::report::sweep::SweepReport;
-use herdsim::scenario::{Overrides, Scenario, library};
+use herdsim::scenario::{Overrides, Scenario};
 use herdsim::study::sweep::Sweep;
-use herdsim::study::{StudyInput, StudyRunner, mitigations};
+use herdsim::study::{StudyInput, StudyRunner};
 use tempfile::TempDir;
 
 const METASTABLE: &str = include_str!("data/acceptance/metastable.toml");
@@ -150,136 +151,4 @@ fn the_metastable_limit_is_just_under_the_papers() {
     let (_, said) = study(METASTABLE, "sweep --variant one-retry --find-limit clients.app.rate", 0);
     assert!((135.0..=150.0).contains(&number_after(&said, "heals itself up to ")), "{said}");
     assert!(said.contains("you run at 280/s"), "{said}");
-}
-
-/// Pastes what `advise` printed into the scenario, and checks that it does as the advice said.
-fn advised(text: &str, options: &str) -> String {
-    let (folder, said) = study(text, &format!("advise --seeds 2 {options}"), 0);
-    let (_, to_paste) = said.split_once("# To paste into the scenario:").unwrap();
-    let to_paste = to_paste.lines().filter(|line| line.starts_with('[') || line.contains(" = "));
-    let pasted =
-        support::variants(&[text].into_iter().chain(to_paste).collect::<Vec<_>>().join("\n"), &[]);
-    let rows = support::read_csv(&folder.path().join("out/advice.csv"));
-    let check = |variant, row: &std::collections::HashMap<String, String>| {
-        let attempts =
-            |seed| support::figure(variant, &support::simulate(variant, seed), "attempts");
-        let claimed: f64 = row["attempts"].parse().unwrap();
-        assert_eq!((attempts(1) + attempts(2)) / 2.0, claimed, "{said}");
-    };
-    let row_of = |name: &str| rows.iter().find(|row| row["variant"] == name).unwrap();
-    let last = pasted.last().unwrap();
-    check(last, row_of(&last.name.replace("-and-", "+").replace("-advised", "")));
-    for baseline in pasted.iter().filter(|one| one.name == "base" || one.name.ends_with("-as-set"))
-    {
-        check(baseline, row_of(baseline.name.trim_end_matches("-as-set")));
-    }
-    said.replace('\n', " ")
-}
-
-#[test]
-fn advice_for_the_metastable_outage_needs_only_the_server() {
-    // On top of a variant and a --set, both of which the pasted variant must repeat.
-    let said = advised(METASTABLE, "--variant ratio-budget --set duration=60s");
-    assert!(said.contains("“ratio-budget” does not recover"), "{said}");
-    assert!(said.contains("Best: ") && said.contains("needs only the server"), "{said}");
-}
-
-#[test]
-fn advice_for_a_herd_changes_the_hint_and_drops_no_calls() {
-    let (text, _) = include_str!("data/acceptance/herd.toml").split_once("[variants").unwrap();
-    let said = advised(text, "--set limits.edge.burst=100");
-    assert!(said.contains("Best: spread-hint") && said.contains("[variants.base]"), "{said}");
-}
-
-#[test]
-fn a_named_variant_is_pasted_again_with_what_was_set() {
-    let said = advised(include_str!("data/acceptance/herd.toml"), "--set limits.edge.burst=100");
-    assert!(said.contains("[variants.fixed-as-set]"), "{said}");
-}
-
-#[test]
-fn a_sound_scenario_gets_no_advice() {
-    let text = LIMITED.replace("rate = \"50/s\"", "rate = \"50/s\", retry.max_attempts = 3");
-    let (_, said) = study(&text, "advise", 0);
-    assert!(
-        said.contains("None of the usual mitigations clearly helps") && !said.contains("[variants"),
-        "{said}"
-    );
-}
-
-#[test]
-fn each_control_loop_is_tried_only_where_it_applies() {
-    let tried = |text: &str| -> Vec<String> {
-        let variant = support::variant(text, &["duration=12s"]);
-        let mut run = variant.empty_run();
-        run.add(support::simulate(&variant, 1));
-        mitigations::for_variant(&variant, &run).into_iter().map(|it| it.name).collect()
-    };
-    let cures = [
-        ("cache-stampede", "serve-stale"),
-        ("shed-by-priority", "priority-queue"),
-        ("autoscaler-makes-it-worse", "scale-on-workers"),
-        ("liveness-death-spiral", "probe-apart"),
-    ];
-    for (scenario, cure) in cures {
-        let names = tried(library::scenario(scenario).unwrap().text);
-        let fitting = cures.iter().map(|it| it.1).filter(|it| names.iter().any(|name| name == it));
-        assert_eq!(Vec::from_iter(fitting), [cure]);
-    }
-}
-
-/// Two workers of 50 ms serve a queue of n within the 1 s timeout only up to n = 38, and take at
-/// most 40 calls a second, which is twice the load.
-#[test]
-fn advice_gives_the_range_that_works_the_headroom_and_the_cost() {
-    let text = r#"
-        duration = "40s"
-        notes = "Paged at <3 am."
-        clients.app = { arrival = "constant", rate = "20/s", timeout = "1s", retry.max_attempts = 5 }
-        backend = { workers = 2, service = "50ms" }
-        events.stall = { at = "5s", for = "5s", set.backend.stalled = true }
-    "#;
-    let (folder, said) = study(text, "advise --seeds 2", 0);
-    let (_, queue) = said.split_once("backend.queue = ").unwrap();
-    let (choice, most) = (number_after(&format!("={queue}"), "="), number_after(queue, " to "));
-    assert!((30.0..=40.0).contains(&most) && choice <= most / 2.0, "{said}");
-    assert!((70.0..=105.0).contains(&number_after(queue, "headroom for ")), "{said}");
-    assert!(
-        said.replace('\n', " ")
-            .contains("no fault it costs nothing that matters: success 100% against 100%")
-    );
-
-    let report = fs::read_to_string(folder.path().join("out/report.html")).unwrap();
-    let (first_page, _) = report.split_once("class=\"appendix\"").unwrap();
-    for part in
-        ["Paged at &#60;3 am.", "“stall” from 5.00 s", "Best: ", "What to change", "What it costs"]
-    {
-        assert!(first_page.contains(part), "{part}");
-    }
-    assert_eq!(first_page.matches("<svg").count(), 1);
-}
-
-#[test]
-fn advice_for_nginx_is_in_its_own_terms_and_imports_as_what_was_advised() {
-    let text = r#"
-        duration = "40s"
-        clients.app = { count = 200, arrival = "once", retry = { max_attempts = 6, base = "1s" } }
-        limits.api = { kind = "nginx_req", rate = "30r/s", burst = 10, nodelay = true, retry_after = "2s" }
-    "#;
-    // Of the hints, only a range has a directive.
-    let (folder, said) = study(text, "advise --seeds 2", 0);
-    let (_, snippet) =
-        said.split_once("# In the http block:\n").unwrap_or_else(|| panic!("{said}"));
-    let http = &snippet[..snippet.find("always;").unwrap() + "always;".len()];
-    let zone = "limit_req_zone $server_name zone=api:1m rate=30r/s;";
-    let server =
-        "server { listen 80; server_name a; location / { limit_req zone=api; empty_gif; } }";
-    fs::write(folder.path().join("nginx.conf"), format!("http {{ {zone}\n{http}\n{server} }}"))
-        .unwrap();
-    let imported =
-        support::herdsim(folder.path()).args(["import", "nginx", "nginx.conf"]).assert().success();
-    let imported = String::from_utf8_lossy(&imported.get_output().stdout);
-    let hint =
-        imported.lines().find(|line| line.starts_with("retry_after = \"2s..")).expect(&imported);
-    assert!(said.contains(hint), "{said}");
 }

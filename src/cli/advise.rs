@@ -2,27 +2,34 @@
 
 use std::path::PathBuf;
 
-use super::common::{self, ScenarioArgs, StudyFolder};
+use super::common::{self, ResolvedScenario, ScenarioArgs, StudyFolder};
 use super::exit::{BadInput, CommandResult, print};
 use crate::metrics::Engine;
-use crate::report::{advice as advice_report, format};
-use crate::study::advice::{Advice, as_variants};
+use crate::report::{advice as report, format};
+use crate::study::advice::{Advice, Question, Tuning};
+use crate::study::{Comparison, StudyError};
 
 const CSV: &str = "advice.csv";
 
-/// Try the usual mitigations on a scenario, rank and tune them, and print the best as a variant to paste
+/// Search for the change that removes the most harm, and write it as a scenario
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Example:\n  herdsim advise metastable-outage",
+    after_help = "Example:\n  herdsim advise metastable-outage --keep clients",
     mut_arg("variants", |arg| arg.help("The variant to improve [default: the first]"))
 )]
 pub struct Args {
     #[command(flatten)]
     scenario: ScenarioArgs,
-    /// Seeds for each mitigation
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = common::seed_count())]
-    seeds: u32,
-    /// Try only the usual value of each mitigation, which is several times quicker
+    /// Change only what lies under this path, such as clients or services.db; may be repeated
+    #[arg(long, value_name = "PATH")]
+    only: Vec<String>,
+    /// Leave alone what lies under this path; may be repeated
+    #[arg(long, value_name = "PATH")]
+    keep: Vec<String>,
+    /// Seeds that confirm the advice [default: 3 to 48, by their cost]
+    #[arg(long, value_name = "N", value_parser = common::seed_count())]
+    seeds: Option<u32>,
+    /// Try only the usual values of each mitigation, which is quicker
     #[arg(long)]
     no_tune: bool,
     /// Write the results to exactly this folder [default: results/<scenario>-advice-<time>]
@@ -31,30 +38,42 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> CommandResult {
-    if args.scenario.variants.len() > 1 {
-        return Err(BadInput("`advise` improves one variant: give --variant once".into()).into());
-    }
-    let resolved = args.scenario.resolve_with_clients()?;
-    let (base, mut runner) =
-        (&resolved.variants[0], common::runner("trying mitigations", args.seeds)?);
+    let resolved = resolve_one(&args.scenario)?;
+    let question = Question {
+        only: args.only.clone(),
+        keep: args.keep.clone(),
+        tuning: if args.no_tune { Tuning::UsualValues } else { Tuning::Tuned },
+        seeds: args.seeds,
+    };
     let name = format!("{}-advice", resolved.scenario.name);
     let folder = StudyFolder::claim(args.out.as_deref(), &name, CSV)?;
-    let advice = Advice::search(
-        resolved.input(),
-        base,
-        resolved.empty_run(Engine::Sim),
-        !args.no_tune,
-        &mut runner,
-    );
+    let (info, mut runner) =
+        (resolved.empty_run(Engine::Sim).info, common::runner("trying mitigations", 1)?);
+    let advice =
+        Advice::search(resolved.input(), &resolved.variants[0], info, &question, &mut runner);
     drop(runner);
-    if let Some(advice) = advice? {
-        let picks = advice.picks();
-        let picks: Vec<_> = picks.iter().filter_map(|pick| advice.mitigation(*pick)).collect();
-        let to_paste = as_variants(resolved.input(), &base.name, &picks)?;
-        let written = folder.write(CSV, format::as_csv(&advice.run, &advice.comparison).as_bytes());
-        print(&advice_report::text(&advice, &to_paste))?;
+    if let Some(advice) = unless_stopped(advice)? {
+        let csv = format::as_csv(&advice.run, &Comparison::of(&advice.run));
+        let files = [(CSV, &csv), (report::SCENARIO, &advice.toml)];
+        let written = files.iter().try_for_each(|(name, text)| folder.write(name, text.as_bytes()));
+        print(&report::text(&advice))?;
         written?;
-        folder.finish(advice_report::document(&advice, &to_paste).files())?;
+        folder.finish(Vec::new())?;
     }
     Ok(common::done_unless_signalled())
+}
+
+pub(super) fn resolve_one(args: &ScenarioArgs) -> anyhow::Result<ResolvedScenario> {
+    if args.variants.len() > 1 {
+        return Err(BadInput("this command takes one variant: give --variant once".into()).into());
+    }
+    args.resolve_with_clients()
+}
+
+/// A study that was stopped before it had any result has not failed.
+pub(super) fn unless_stopped<T>(result: Result<T, StudyError>) -> Result<Option<T>, StudyError> {
+    match result {
+        Err(StudyError::Stopped) => Ok(None),
+        result => result.map(Some),
+    }
 }

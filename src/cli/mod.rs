@@ -1,6 +1,7 @@
 //! The commands, one to a file. Data goes to standard output, and messages to standard error.
 
 mod advise;
+mod audit;
 mod check;
 mod common;
 mod compare;
@@ -55,6 +56,7 @@ enum Command {
     Sweep(sweep::Args),
     Fit(fit::Args),
     Advise(advise::Args),
+    Audit(audit::Args),
     Serve(serve::Args),
     Probe(probe::Args),
     Import(import::Args),
@@ -82,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Sweep(args) => sweep::main(&args),
         Command::Fit(args) => fit::main(&args),
         Command::Advise(args) => advise::main(&args),
+        Command::Audit(args) => audit::main(&args),
         Command::Probe(args) => probe::main(&args),
         Command::Import(args) => import::main(&args),
         Command::List(args) => list::main(&args),

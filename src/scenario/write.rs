@@ -1,4 +1,4 @@
-//! Writes a scenario, or variants to add to it, with overrides worked in.
+//! Writes a scenario with overrides worked in.
 //!
 //! A variant is written as the difference between the file and the settings that were run, so
 //! reading it back gives those settings again. Text that may be secret is written as its stand-in.
@@ -40,18 +40,18 @@ impl Scenario {
         Ok(document(with_headers(&tree)))
     }
 
-    /// A table to add to the scenario's file, under `new_name`, that runs as this variant does
-    /// with these overrides. It leaves the title and the expectations to the file.
-    pub fn variant_to_toml(
-        &self,
-        new_name: &str,
-        variant: &str,
-        overrides: &Overrides,
-    ) -> Result<String> {
-        let mut patch = Patch::between(&self.tree, &self.merged(variant, overrides)?);
-        patch.0.remove("title");
-        patch.0.remove("expect");
-        let file = Table::from_iter([("variants", variant_tables(&[(new_name, patch)]))]);
+    /// One variant as a scenario of its own, with a new variant for each of some overrides of it.
+    /// The first's are worked into the scenario.
+    pub fn forks_to_toml(&self, variant: &str, forks: &[(&str, &Overrides)]) -> Result<String> {
+        let mut trees = Vec::new();
+        for (name, overrides) in forks {
+            let mut tree = self.merged(variant, overrides)?;
+            make_paths_absolute(&mut tree, &self.reader.traces.folder);
+            trees.push((*name, tree));
+        }
+        let patches = trees.iter().map(|(name, tree)| (*name, Patch::between(&trees[0].1, tree)));
+        let mut file = with_headers(&trees[0].1);
+        file["variants"] = variant_tables(&Vec::from_iter(patches));
         Ok(document(file))
     }
 }

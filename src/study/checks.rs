@@ -45,7 +45,8 @@ pub fn add_to(run: &mut Run, variants: &[Variant], stop: &AtomicBool) {
     }
 }
 
-fn cost(variant: &VariantRun) -> u64 {
+/// The work of its first trial, in attempts.
+pub(super) fn cost(variant: &VariantRun) -> u64 {
     let (trial, plan) = (&variant.trials[0], &variant.plan);
     let layers = trial.server.iter().flat_map(|server| &server.layers);
     let attempts = layers.map(|layer| layer.attempts).fold(trial.clients.all.tally.calls, u64::max);

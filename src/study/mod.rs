@@ -1,16 +1,15 @@
 //! Questions about several trials: which variant is best, sweeps, breaking points and advice.
 
 pub mod advice;
+pub mod audit;
 pub(crate) mod breaking_point;
-mod candidate;
 pub(crate) mod checks;
 mod comparison;
 mod contenders;
 pub mod diagnosis;
+mod experiment;
 pub mod fit;
-mod graph_mitigations;
 mod ladder;
-mod loop_mitigations;
 pub mod mitigations;
 pub(crate) mod range;
 pub mod ranking;
@@ -19,7 +18,6 @@ mod runner;
 pub mod settings;
 pub mod smaller;
 pub mod sweep;
-pub mod tuning;
 
 pub use comparison::Lead;
 pub use contenders::Unlike;
@@ -65,8 +63,14 @@ pub enum StudyError {
     NoExpectations(String),
     #[error("`{variant}` cannot be run to its end: {why}")]
     Halted { variant: String, why: String },
-    #[error("`{0}` makes no calls within its duration")]
-    NoCalls(String),
+    #[error("the scenario makes no calls within its duration")]
+    NoCalls,
+    #[error("`{0}` is not a dotted path, such as services.db")]
+    NotAPath(String),
+    #[error("this system is not healthy even with no fault. `herdsim advise` looks for a fix")]
+    Unhealthy,
+    #[error("stopped before there was any result")]
+    Stopped,
     #[error(
         "there is nothing to fit to. Add a series to the scenario, such as [observed.attempts] with file = \"grafana.csv\""
     )]

@@ -1,29 +1,24 @@
 //! Simulates variants over seeds on all cores, for any study.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::engine::parallel;
 use crate::engine::sim::{self, Refusal, Watch};
-use crate::metrics::{Metric, Plan, Record, Trial, VariantRun, Visibility};
+use crate::metrics::{Record, VariantRun};
 use crate::scenario::Variant;
 
-/// The seeds of a variant that a question needs.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Seeds {
-    All,
-    /// Up to the first that does not recover, which settles that the variant is no cure.
-    WhileRecovering,
+/// A variant under one seed, which is counted from its own.
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    pub variant: &'a Variant,
+    pub round: u64,
 }
 
-impl Seeds {
-    fn end_with(self, plan: &Plan, trial: &Trial) -> bool {
-        let recovered =
-            Metric::Recovered.read(Visibility { calls: true, server: true }, plan, trial);
-        match self {
-            Self::All => false,
-            Self::WhileRecovering => trial.complete && recovered.number() == Some(0.0),
-        }
+impl<'a> Job<'a> {
+    pub fn each(variant: &'a Variant, rounds: Range<u64>) -> impl Iterator<Item = Self> {
+        rounds.map(move |round| Self { variant, round })
     }
 }
 
@@ -88,63 +83,51 @@ impl<'a> StudyRunner<'a> {
     pub(super) fn simulate(
         &mut self,
         variants: &[Variant],
-        take: impl FnMut(usize, VariantRun),
-    ) -> Result<(), Refusal> {
-        self.simulate_over(Seeds::All, variants, take)
-    }
-
-    /// The same, with only the seeds that the question needs.
-    pub(super) fn simulate_over(
-        &mut self,
-        needed: Seeds,
-        variants: &[Variant],
         mut take: impl FnMut(usize, VariantRun),
     ) -> Result<(), Refusal> {
-        let (seeds, stop) = (self.seeds as usize, self.stop);
-        let watch = Watch::new(stop, variants.len() * seeds);
-        let millis: f64 = variants.iter().map(|variant| variant.plan.duration.millis()).sum();
-        let (mut open, mut cut_short) = (None, false);
-        // Any earlier trial has ended when one is taken, so timing cannot change what is kept.
-        let last_seeds: Vec<_> = variants.iter().map(|_| AtomicUsize::new(seeds - 1)).collect();
-        let last_seed = |index: usize| last_seeds[index / seeds].load(Relaxed);
+        let (seeds, stop, mut open) = (self.seeds as usize, self.stop, None);
+        let trials = variants.iter().flat_map(|it| Job::each(it, 0..seeds as u64));
+        self.run(&Vec::from_iter(trials), variants.len(), |index, record| {
+            let record = record.inspect_err(|_| stop.store(true, Relaxed))?;
+            open.get_or_insert_with(|| variants[index / seeds].empty_run()).add(record);
+            if let Some(whole) = open.take_if(|run| run.trials.len() == seeds) {
+                take(index / seeds, whole);
+            }
+            Ok(())
+        })
+    }
+
+    /// Hands over each trial, judged and in order, up to the first that a stop cuts short.
+    /// Together they count as `planned` variants of the plan.
+    pub(super) fn run<E>(
+        &mut self,
+        jobs: &[Job],
+        planned: usize,
+        mut take: impl FnMut(usize, Result<Record, Refusal>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (stop, mut cut_short) = (self.stop, false);
+        let watch = Watch::new(stop, jobs.len());
+        let millis: f64 = jobs.iter().map(|job| job.variant.plan.duration.millis()).sum();
+        let simulate = |Job { variant, round }: Job| {
+            let mut record = sim::run(variant, variant.seed.wrapping_add(round), None, &watch)?;
+            record.trial.judge(&variant.plan);
+            Ok(record)
+        };
+        let is_cut = |it: &Record| !it.trial.complete && it.trial.halted.is_none();
         let simulated = parallel::in_order(
-            variants.len() * seeds,
-            |index| {
-                let (variant, round) = (&variants[index / seeds], index % seeds);
-                if stop.load(Relaxed) || round > last_seed(index) {
-                    watch.progress.fetch_add(variant.plan.duration.millis() as u64, Relaxed);
-                    return Ok(None);
-                }
-                let seed = variant.seed.wrapping_add(round as u64);
-                let mut record = sim::run(variant, seed, None, &watch)?;
-                record.trial.judge(&variant.plan);
-                if needed.end_with(&variant.plan, &record.trial) {
-                    last_seeds[index / seeds].fetch_min(round, Relaxed);
-                }
-                Ok(Some(record))
-            },
-            |index, record: Result<_, Refusal>| {
-                if index % seeds > last_seed(index) {
-                    return Ok(());
-                }
-                let record = record.inspect_err(|_| stop.store(true, Relaxed))?;
-                let record = record.filter(|it| it.trial.complete || it.trial.halted.is_some());
-                cut_short |= record.is_none();
-                if let Some(record) = record.filter(|_| !cut_short) {
-                    open.get_or_insert_with(|| variants[index / seeds].empty_run()).add(record);
-                }
-                if let Some(whole) = open.take_if(|run| run.trials.len() > last_seed(index)) {
-                    take(index / seeds, whole);
-                }
-                Ok(())
+            jobs.len(),
+            |index| (!stop.load(Relaxed)).then(|| simulate(jobs[index])),
+            |index, record: Option<Result<Record, Refusal>>| {
+                cut_short |= record.as_ref().is_none_or(|it| it.as_ref().is_ok_and(is_cut));
+                record.filter(|_| !cut_short).map_or(Ok(()), |record| take(index, record))
             },
             || {
-                let part = watch.progress.load(Relaxed) as f64 / (millis * seeds as f64);
-                let done = self.done as f64 + part * variants.len() as f64;
+                let part = watch.progress.load(Relaxed) as f64 / millis;
+                let done = self.done as f64 + part * planned as f64;
                 (self.progress)((done / self.planned as f64).min(1.0));
             },
         );
-        self.done += variants.len();
+        self.done += planned;
         simulated
     }
 }

@@ -13,6 +13,7 @@ mod probing;
 mod reading;
 mod rehearsal;
 mod servers;
+mod snippets;
 #[path = "../support/mod.rs"]
 mod support;
 mod transport;

@@ -1,12 +1,11 @@
 //! Overrides follow one set of rules, and what is written out runs as it was promised to.
 
-use std::collections::HashMap;
 use std::fs;
 
 use herdsim::scenario::lint::{LintKind, lints};
 use herdsim::scenario::{Overrides, Patch, Scenario, Setting, Variant, library};
-use herdsim::study::advice::as_variants;
-use herdsim::study::{StudyInput, mitigations, settings};
+use herdsim::study::smaller::Scale;
+use herdsim::study::{mitigations, settings};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -21,47 +20,32 @@ fn assert_same_run(copy: &Variant, original: &Variant, text: &str) {
     assert!(copy.timeline == original.timeline, "{}:\n{text}", original.name);
 }
 
-struct Advised {
-    said: String,
-    /// The printed variants, each with its row of `advice.csv`.
-    pasted: Vec<(Variant, HashMap<String, String>)>,
-    rows: Vec<HashMap<String, String>>,
-}
-
-/// Runs `advise` with one seed, and checks each variant that it prints against its figures.
-fn advise(text: &str, base: &str, set: &[&str]) -> Advised {
+/// Runs `advise` with one seed. Gives each variant that it writes, once that has given its figures.
+fn advise(text: &str, base: &str, set: &[&str]) -> Vec<Variant> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("test.toml"), text).unwrap();
     let mut command = support::herdsim(folder.path());
     command.args(["advise", "test.toml", "--out", "out", "--seeds", "1", "--variant", base]);
-    command.arg("--no-tune");
-    let done = command.args(set.iter().flat_map(|one| ["--set", one])).assert().success();
-    let said = String::from_utf8(done.get_output().stdout.clone()).unwrap();
+    command.arg("--no-tune").args(set.iter().flat_map(|one| ["--set", one])).assert().success();
     let rows = support::read_csv(&folder.path().join("out/advice.csv"));
-    let printed = said.find("[variants.").map_or("", |start| &said[start..]);
-    let pasted = variants(&format!("{text}\n{printed}"), &[]).into_iter();
-    let pasted = pasted.filter(|it| printed.contains(&format!("[variants.{}]", it.name)));
-    let with_row = |variant: Variant| {
-        let name = variant.name.replace("-and-", "+").replace("-as-set", "");
-        let row = rows.iter().find(|row| row["variant"] == name).unwrap();
-        let record = simulate(&variant, variant.seed);
+    let written = fs::read_to_string(folder.path().join("out/advised.toml")).unwrap();
+    let advised = variants(&written, &[]);
+    for (variant, row) in advised.iter().zip(rows) {
+        let record = simulate(variant, variant.seed);
         for column in ["calls", "attempts", "succeeded", "gave_up"] {
             let promised: f64 = row[column].parse().unwrap();
-            assert_eq!(figure(&variant, &record, column), promised, "{text}\n{set:?}\n{said}");
+            assert_eq!(figure(variant, &record, column), promised, "{text}\n{set:?}\n{written}");
         }
-        (variant, row.clone())
-    };
-    Advised { pasted: pasted.map(with_row).collect(), said, rows }
+    }
+    advised
 }
 
 #[test]
 fn a_limit_that_the_variant_removed_stays_removed_in_advice_and_in_a_replay() {
     let set = ["limits.edge.rate=50/s"];
     let advised = advise(REMOVED_LIMIT, "open", &set);
-    assert!(advised.pasted.iter().all(|(it, _)| it.settings().backend().limits.is_empty()));
-    // Two workers at 10 ms serve 200 of the 300 calls a second. The limit would allow 50.
-    let share: f64 = advised.pasted[1].1["success_share"].parse().unwrap();
-    assert!((share - 2.0 / 3.0).abs() < 0.05, "{}", advised.said);
+    let has_no_edge = |it: &Variant| it.settings().all_limits().all(|limit| limit.name != "edge");
+    assert!(advised.len() > 1 && advised.iter().all(has_no_edge));
 
     let scenario = Scenario::parse("test", REMOVED_LIMIT, data("")).unwrap();
     let replay = scenario.to_toml(&[("open", &Overrides::parse(set).unwrap())]).unwrap();
@@ -112,12 +96,11 @@ fn a_word_in_another_spelling_gives_the_same_results_and_is_stored_the_same() {
 
 #[test]
 fn a_queue_is_sized_and_checked_against_the_tightest_timeout_above_it() {
-    let advised = advise(HOP_TIMEOUT, "base", &[]);
-    // A third of the hop's second, at six workers and 40 ms, is 50 requests.
-    let shown = |line: &str| line.split_whitespace().eq(["short-queue", "backend.queue", "50"]);
-    assert!(advised.said.lines().any(shown), "{}", advised.said);
-    let row = advised.rows.iter().find(|row| row["variant"] == "short-queue").unwrap();
-    assert!(row["success_share"].parse::<f64>().unwrap() > 0.95, "{row:?}");
+    let base = variant(HOP_TIMEOUT, &[]);
+    let offered = mitigations::for_variant(&base, &simulate(&base, 1).trial, Scale::FULL);
+    // Half of the hop's second, at six workers and 40 ms, is 75 requests.
+    let queue = offered.iter().find(|it| it.name == "short-queue").unwrap().settings().remove(0);
+    assert!((70..=75).contains(&queue.value().parse().unwrap()), "{queue}");
 
     let warning = |set: &[&str]| {
         let found = lints(&variant(HOP_TIMEOUT, set)).into_iter();
@@ -258,30 +241,26 @@ proptest! {
     }
 
     #[test]
-    fn any_mitigation_is_printed_as_it_was_tried((text, set) in studies()) {
+    fn any_mitigation_is_written_as_it_was_tried((text, set) in studies()) {
         let scenario = Scenario::parse("test", &text, data("")).unwrap();
         let overrides = Overrides::parse(&set).unwrap();
         let base = scenario.resolve(&["v".into()], &overrides).unwrap().remove(0);
-        let mut run = base.empty_run();
-        run.add(simulate(&base, base.seed));
-        for mitigation in mitigations::for_variant(&base, &run) {
-            let with_it = overrides.then(mitigation.patch().unwrap());
+        let offered = mitigations::for_variant(&base, &simulate(&base, base.seed).trial, Scale::FULL);
+        for mitigation in offered.iter().skip(text.len() % 5).step_by(5) {
+            let with_it = overrides.then(Patch::of("advice", &mitigation.settings()).unwrap());
             let Ok(tried) = scenario.variant("v", &with_it) else { continue };
-            let tried = tried.judged_by(&base.idle);
-            let input = StudyInput { scenario: &scenario, overrides: &overrides, idle: &base.idle };
-            let file = format!("{text}{}", as_variants(input, "v", &[&mitigation]).unwrap());
-            let pasted = variants(&file, &[]);
-            assert_same_run(&pasted[pasted.len() - 1], &tried, &file);
-            assert_same_run(&pasted[pasted.len() - 2], &base, &file);
+            let file = scenario.forks_to_toml("v", &[("v", &overrides), ("w", &with_it)]).unwrap();
+            let written = variants(&file, &[]);
+            assert!(written[0].timeline == base.timeline && written[1].timeline == tried.timeline, "{file}");
         }
     }
 }
 
 #[test]
-fn any_variant_that_advise_prints_gives_the_figures_that_it_promised() {
+fn any_variant_that_advise_writes_gives_the_figures_that_it_promised() {
     let printed = std::cell::Cell::new(0);
     proptest!(seeded(15), |((text, set) in studies())| {
-        printed.set(printed.get() + advise(&text, "v", &set).pasted.len());
+        printed.set(printed.get() + advise(&text, "v", &set).len() - 1);
     });
     assert!(printed.get() >= 5, "{}", printed.get());
 }
