@@ -188,3 +188,20 @@ fn a_herd_is_named_only_where_a_hint_really_sends_one_back() {
     }
     assert!(names_in(text, &["clients.sync.count=20000000"]) == ["not-checked"]);
 }
+
+#[test]
+fn restarts_that_can_drop_nobody_name_the_arrival_that_holds_connections() {
+    let text = include_str!("data/conclusions/restart-drops-nobody.toml");
+    let drops_nobody = "no-effect: clients.ws holds no connection";
+    assert!(problems(text, &[]).contains(drops_nobody));
+    let connected = ["clients.ws.arrival=connected"];
+    assert!(!problems(text, &connected).contains("no-effect"));
+    // Each restart drops at least the sixth that its instance began with.
+    let variant = support::variant(text, &[connected[0], "clients.ws.count=600"]);
+    assert!(support::figure(&variant, &support::simulate(&variant, 1), "disconnects") > 600.0);
+
+    let slow = "events.release={at='1s',deploy.drain='9s'}";
+    assert!(problems(SOUND, &[slow]).contains("stops its last instance at 10s"));
+    assert!(!names(&[slow, "duration=11s"]).contains(&"no-effect".into()));
+    assert!(problems(SOUND, &["backend.max_connections=9"]).contains("no client holds one"));
+}

@@ -324,6 +324,8 @@ fn every_preset_says_where_it_comes_from_and_pastes_under_a_group() {
         let real = story[0].starts_with("measured:") || story[0].starts_with("read from source:");
         assert_eq!(real, preset.name.contains('@'), "{}", preset.name);
         assert_eq!(real, story.join(" ").contains("Left out:"), "{}", preset.name);
+        let is_connected = preset.text.contains("\nprotocol =");
+        let group = if is_connected { &group.replace("once", "connected") } else { group };
         let named = variant(&format!("{group}\npreset = '{}'", preset.name), &[]);
         let pasted = variant(&format!("{group}\n{}", preset.text), &[]);
         assert_eq!(named.timeline, pasted.timeline, "{}", preset.name);

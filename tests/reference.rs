@@ -16,6 +16,7 @@ fn value(shape: Shape) -> String {
         Shape::Form(words @ [_, ..]) => return format!("{}, …", listed(words)),
         Shape::List(words @ [_, ..]) => return format!("list of {}", listed(words)),
         Shape::Secret(RequestPart::Headers) => "table",
+        Shape::Secret(RequestPart::Messages) => "list",
         Shape::Form(_) | Shape::Text | Shape::Secret(_) => "text",
         Shape::List(_) => "list",
         Shape::Flag => "flag",

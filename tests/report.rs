@@ -288,3 +288,12 @@ fn instances_and_limits_are_drawn_for_the_services_at_which_they_move() {
     assert!(instances.contains(">backend<") && !instances.contains(">db<"));
     assert!(limit.contains(">db<") && !limit.contains(">backend<"));
 }
+
+#[test]
+fn connected_clients_are_drawn_and_so_are_their_instances_once_they_are_uneven() {
+    let text = "duration = '5s'\nclients.a = { arrival = 'connected', count = 100 }
+        backend.count = 2\nevents.e = { at = '1s', restart = 1 }";
+    let run = run(text, 1);
+    assert!(file(&run, "connected.svg").contains("line c0"));
+    assert!(file(&run, "connections.svg").contains(">fewest<"));
+}

@@ -487,3 +487,19 @@ fn the_fleet_shows_its_instances_and_its_limit_as_they_move() {
     }
     assert!(!after(&mut saved(&HERD_RUN), "3").contains("instances up"));
 }
+
+#[test]
+fn connected_clients_show_with_their_time_offline_and_their_instances() {
+    let run = simulated(
+        "duration = '10s'\nclients.a = { arrival = 'connected', count = 100, reconnect = '2s' }
+         backend = { count = 2, max_connections = 60 }\nevents.e = { at = '1s', set.backend.down = 1 }",
+    );
+    for (keys, all) in [
+        ("1", ["60 connected", "40 stranded", "3.80 s offline each"]),
+        ("3", ["0-60 connections each", "60 connected", "1 up"]),
+        ("4", ["mean clients connected", "60 connected", "40 stranded"]),
+    ] {
+        let screen = after(&mut saved(&run), keys);
+        all.iter().for_each(|words| assert_shows(&screen, words));
+    }
+}

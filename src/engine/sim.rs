@@ -81,6 +81,8 @@ fn simulate(
             .max(1),
         has_much_client_state: variant.timeline.settings().any(Settings::has_much_client_state),
     };
+    let adopt = |client| world.server.adopt(Nanos::ZERO, client).is_some();
+    world.clients.connect(adopt, &mut world.recorder);
     let mut server_recorder = ServerRecorder::new(plan);
     let (mut reported, mut runaway, mut halted) = (Nanos::ZERO, Runaway::new(variant), None);
     let end = loop {
@@ -162,10 +164,13 @@ impl World {
                 }
             }
             self.server.drain_outputs(|output| match output {
-                Output::Reply { ticket, reply } => {
+                Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
                     self.clients.reply(now, *ticket, reply, &mut self.recorder)
                 }
-                Output::ConnectionsDropped => self.clients.connections_dropped(now),
+                Output::Disconnected { client, .. } => {
+                    self.clients.connection_lost(now, *client, &mut self.recorder)
+                }
+                Output::ConnectionsDropped(share) => self.clients.connections_dropped(now, *share),
             });
         }
         now
@@ -189,6 +194,7 @@ impl World {
                 self.jobs[flight.slot()] = self.server.accept(now, request, flight);
             }
             Command::Abandon { flight } => self.server.abandon(now, self.jobs[flight.slot()]),
+            Command::Close => unreachable!("the model's server closes the connections"),
         }
     }
 }

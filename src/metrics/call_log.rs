@@ -208,6 +208,11 @@ impl CallLog {
         })
     }
 
+    /// The open calls that are not overdue yet, by the tick in which they came due.
+    pub(super) fn young(&self, within: Nanos) -> impl Iterator<Item = &Misses> {
+        self.open.iter().filter(move |open| open.0.0 <= within).map(|open| open.1)
+    }
+
     /// The least `within` that a call of this age meets, as finely as that can still matter.
     fn needed_for(&self, age: Nanos) -> Nanos {
         match (age <= self.limit, self.limit_is_final) {

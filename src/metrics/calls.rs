@@ -4,6 +4,7 @@ use super::kinds::Segment;
 use super::latency::Latency;
 use super::plan::Plan;
 use super::trial::{ClientStats, GroupStats};
+use crate::model::clients::ConnectionTally;
 
 /// Some calls, in the form in which they add up.
 #[derive(Clone, Default)]
@@ -21,6 +22,7 @@ impl Calls {
         sum.unfinished_attempts += stats.unfinished_attempts;
         sum.oldest_open = sum.oldest_open.max(stats.oldest_open);
         sum.last_success = sum.last_success.max(stats.last_success);
+        sum.connections = ConnectionTally::sum(sum.connections, stats.connections);
         self.latency.merge(latency);
     }
 

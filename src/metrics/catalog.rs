@@ -163,6 +163,18 @@ metrics! {
     FallingBehind "falling_behind" "falling behind" Flag Lower(0.1, 0.0), Health(|it| it.falling_behind.into()),
         "Whether many calls were open at the end, and their wait, by Little's law, had grown by half since half time and was still rising"
 }
+"Connected clients" {
+    Disconnects "disconnects" "disconnects" Count Neither, Calls(|it| it.connections.map(|it| it.disconnects).into()),
+        "Times that a connected client lost its connection"
+    Stranded "stranded" "stranded" Count Lower(0.5, 0.1), Calls(|it| it.connections.map(|it| it.stranded).into()),
+        "Clients that gave up reconnecting, and so stay offline"
+    Offline "offline_s" "time offline" Seconds Lower(1.0, 0.1), Calls(|it| it.connections.map(|it| it.offline_s).into()),
+        "The time without a connection up to the end of the run, summed over clients"
+    ConnectedShare "connected_share" "connected" Share SHARE_OF_CALLS, Calls(|it| it.connections.map(|it| Cell::ratio(it.connected, it.clients)).into()),
+        "The clients that held a connection at the end"
+    ConnectionSkew "connection_skew" "connection skew" Multiple Lower(0.0, 0.25), Server(|it| it.connection_skew.into()),
+        "The most connections on one instance at the end, over the mean"
+}
 "The herd" {
     PeakAttempts "peak_attempts_per_s" "peak attempts" PerSecond PEAK, Trial(|plan, it| plan.per_second(it.clients.peak_attempts).into()),
         "The rate in the bin with the most attempts. A finer `bin` gives higher peaks"

@@ -163,7 +163,7 @@ impl ClientRecorder {
             places,
             kinds,
             group_bins: (0..group_bins).map(|_| OpenBin::new(plan)).collect(),
-            segments: plan.segments.iter().map(|_| SegmentRecorder::new(plan)).collect(),
+            segments: plan.segments.iter().map(|it| SegmentRecorder::new(plan, it)).collect(),
             stretches: plan.stretches.iter().map(|it| StretchRecorder::new(*it, plan)).collect(),
             return_step: plan.return_step(),
             returns: vec![0; plan.duration.0.div_ceil(plan.return_step().0) as usize],
@@ -306,7 +306,7 @@ impl ClientRecorder {
     pub fn so_far(&self, frame: &ClientFrame, sizes: &[u64]) -> (ClientStats, Latencies) {
         let counts: Vec<GroupState> = match self.segments.is_empty() {
             true => frame.groups.clone(),
-            false => self.segments.iter().map(SegmentRecorder::state).collect(),
+            false => self.segments.iter().map(|it| it.state(&frame.groups)).collect(),
         };
         let calls = |(state, part): (&GroupState, &PartRecorder)| Calls {
             counts: GroupStats {
@@ -315,6 +315,7 @@ impl ClientRecorder {
                 unfinished_attempts: state.in_flight,
                 last_success: part.last_success,
                 oldest_open: part.oldest_open,
+                connections: state.connections,
                 ..GroupStats::default()
             },
             latency: Latency::from(&part.latency),
@@ -367,6 +368,12 @@ impl ClientRecorder {
             part.oldest_open = part.oldest_open.max(now - call.due);
             part.calls.left_open(call.due, now);
         }
+        for (segment, part) in self.plan.each_part().zip(&mut self.parts) {
+            let presence = clients.presence(segment.group).filter(|_| segment.objective.handshakes);
+            if let Some((harm, presence)) = part.calls.harm.as_mut().zip(presence) {
+                harm.count_by_client(presence);
+            }
+        }
         let settings = clients.settings().clone();
         let sizes: Vec<u64> = settings.groups.iter().map(|group| group.slots().into()).collect();
         let (mut stats, latency) = self.so_far(&frame, &sizes);
@@ -401,7 +408,7 @@ impl ClientRecorder {
         self.series.clients.push(bin);
         let of_groups = self.group_bins.iter_mut().zip(groups).map(|(bin, state)| bin.close(state));
         let of_groups = Vec::from_iter(of_groups);
-        let of_segments = Vec::from_iter(self.segments.iter_mut().map(SegmentRecorder::close_bin));
+        let of_segments = Vec::from_iter(self.segments.iter_mut().map(|it| it.close_bin(groups)));
         self.series.segments.extend((!of_segments.is_empty()).then_some(of_segments));
         self.series.groups.extend((!of_groups.is_empty()).then_some(of_groups));
     }

@@ -117,6 +117,7 @@ impl Join for ClientBin {
     fn join(&mut self, later: &Self) {
         self.tally = self.tally + later.tally;
         (self.in_flight, self.waiting) = (later.in_flight, later.waiting);
+        self.connected = later.connected;
         (self.call_p50_ms, self.call_p99_ms) = (None, None);
         later.bands.iter().for_each(|&(band, calls)| self.add_to_band(band, calls));
     }

@@ -2,12 +2,14 @@
 //!
 //! A call that fails, or is open and overdue at the end, counts 1. One that succeeds after waiting
 //! w counts w / (w + patience). So a late success is better than a failure, and later is worse.
+//! A connected client counts as one call, which waited for as long as it was ever offline.
 
 use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
 use super::difference::{Difference, SeedValue, mean};
+use crate::model::clients::{Presence, Status};
 use crate::model::settings::Priority;
 use crate::units::Nanos;
 
@@ -82,6 +84,15 @@ struct Sum {
 
 impl Sum {
     #[inline]
+    fn one(harm: f64) -> Self {
+        Self { parts: u64::from((harm * PARTS) as u32), calls: 1 }
+    }
+
+    fn harm(self) -> Harm {
+        Harm { lost: self.parts as f64 / PARTS, calls: self.calls as f64 }
+    }
+
+    #[inline]
     fn add(&mut self, more: Self) {
         self.parts = self.parts.saturating_add(more.parts);
         self.calls += more.calls;
@@ -94,34 +105,53 @@ pub(super) struct HarmLog {
     patience: Nanos,
     pub last_tenth_begins: Nanos,
     sums: [Sum; 2],
+    /// For handshakes: of the clients that have no call open at the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by_client: Option<Sum>,
 }
 
 impl HarmLog {
     pub fn new(patience: Nanos, duration: Nanos) -> Self {
-        Self { patience, last_tenth_begins: duration.scaled(0.9), sums: Default::default() }
+        Self {
+            patience,
+            last_tenth_begins: duration.scaled(0.9),
+            sums: Default::default(),
+            by_client: None,
+        }
     }
 
     #[inline]
     pub fn ended(&mut self, due: Nanos, now: Nanos, succeeded: bool) {
         let harm = if succeeded { Harm::of_wait(now - due, self.patience) } else { 1.0 };
-        let one = Sum { parts: u64::from((harm * PARTS) as u32), calls: 1 };
-        self.sums[usize::from(due >= self.last_tenth_begins)].add(one);
+        self.sums[usize::from(due >= self.last_tenth_begins)].add(Sum::one(harm));
+    }
+
+    pub fn count_by_client(&mut self, presence: &Presence) {
+        let sum = self.by_client.insert(Sum::default());
+        for (status, offline) in presence.clients() {
+            match status {
+                Status::Connected => sum.add(Sum::one(Harm::of_wait(offline, self.patience))),
+                Status::Stranded => sum.add(Sum::one(1.0)),
+                Status::Reconnecting => {}
+            }
+        }
     }
 
     pub fn and(mut self, other: Self) -> Self {
         self.sums.iter_mut().zip(other.sums).for_each(|(sum, more)| sum.add(more));
+        self.by_client.iter_mut().zip(other.by_client).for_each(|(sum, more)| sum.add(more));
         self
     }
 
+    pub fn of_waits(&self, calls: u64, wait: Nanos) -> Harm {
+        Harm { lost: calls as f64 * Harm::of_wait(wait, self.patience), calls: calls as f64 }
+    }
+
     pub fn of_all(&self) -> Harm {
-        self.of(0) + self.of_last_tenth()
+        self.by_client.map_or(self.sums[0].harm() + self.sums[1].harm(), Sum::harm)
     }
 
     pub fn of_last_tenth(&self) -> Harm {
-        self.of(1)
-    }
-
-    fn of(&self, place: usize) -> Harm {
-        Harm { lost: self.sums[place].parts as f64 / PARTS, calls: self.sums[place].calls as f64 }
+        Sum { calls: self.by_client.unwrap_or(self.sums[1]).calls, ..self.sums[1] }.harm()
     }
 }

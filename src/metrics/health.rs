@@ -10,6 +10,7 @@ use super::health_summary::{Ending, Health, Untold, covered};
 use super::objective::{FEW_CALLS, Objective};
 use super::plan::Plan;
 use super::trial::GroupStats;
+use crate::model::clients::ConnectionTally;
 use crate::units::Nanos;
 
 /// The bucket holds what this many average seconds add to it.
@@ -94,27 +95,37 @@ impl ErrorBudget<'_> {
         let breaching = last.is_some_and(|tick| tick.at > end.scaled(0.9));
         let recurrences = self.recurrences(&breaches);
         let is_calm = !breaching && recurrences.is_none() && !self.may_come_again(&breaches);
-        let ending = match () {
-            () if stuck => Ending::Stuck,
-            // With most calls neither on time nor late yet, a collapse would look like health.
-            () if last.is_none() && self.cut_off * 2 >= self.log.due => {
-                return Err(if self.log.due < FEW_CALLS { Untold::TooFew } else { Untold::CutOff });
-            }
-            () if is_calm && self.is_serving(last) && self.has_settled() => Ending::Serving,
-            () if self.has_drained() => Ending::Drained,
-            () if breaching => Ending::Breaching,
-            () if recurrences.is_some() => Ending::Recurring,
-            () if last.is_some_and(|tick| self.has_too_few_after(tick)) => {
-                return Err(Untold::TooFew);
-            }
-            () => Ending::Unproven,
+        let by_client = self.ending_by_client(overdue.calls, is_calm);
+        let stuck = by_client.map_or(stuck, |ending| ending == Ok(Ending::Stuck));
+        let by_call = || {
+            Ok(match () {
+                () if stuck => Ending::Stuck,
+                // With most calls neither on time nor late yet, a collapse would look like health.
+                () if last.is_none() && self.cut_off * 2 >= self.log.due => {
+                    return Err(if self.log.due < FEW_CALLS {
+                        Untold::TooFew
+                    } else {
+                        Untold::CutOff
+                    });
+                }
+                () if is_calm && self.is_serving(last) && self.has_settled() => Ending::Serving,
+                () if self.has_drained() => Ending::Drained,
+                () if breaching => Ending::Breaching,
+                () if recurrences.is_some() => Ending::Recurring,
+                () if last.is_some_and(|tick| self.has_too_few_after(tick)) => {
+                    return Err(Untold::TooFew);
+                }
+                () => Ending::Unproven,
+            })
         };
+        let ending = by_client.unwrap_or_else(by_call)?;
         let seconds = |misses: Misses, until: Nanos| {
             (misses.first_due + self.within).min(until).0 / Nanos::SECOND.0
                 ..(until.0 / Nanos::SECOND.0 + 1).min(end.ceil_secs())
         };
         let unhealthy: Vec<_> = (breaches.iter().map(|it| seconds(it.tick.misses, it.tick.at)))
             .chain(stuck.then(|| seconds(overdue, end)))
+            .chain(last.filter(|_| ending == Ending::Stranded).map(|it| seconds(it.misses, end)))
             .collect();
         let unhealthy = covered(unhealthy);
         let began = breaches.first().map(|first| first.trouble_began);
@@ -132,6 +143,22 @@ impl ErrorBudget<'_> {
             last_breach: last.map(|tick| tick.at),
         };
         Ok((health.unhealthy_in(&unhealthy), unhealthy))
+    }
+
+    /// Connected clients make no calls while all is well, so it is they that are counted. `None`
+    /// for other calls, and where enough are connected but there is trouble of late.
+    fn ending_by_client(&self, overdue: u64, is_calm: bool) -> Option<Result<Ending, Untold>> {
+        let ConnectionTally { clients, stranded, .. } = self.stats.connections?;
+        let is_too_many = |offline| {
+            !is_at_least(clients.saturating_sub(offline), self.objective.success, clients)
+        };
+        match is_too_many(stranded + overdue) {
+            true => Some(Ok(if stranded > overdue { Ending::Stranded } else { Ending::Stuck })),
+            false if !is_calm => None,
+            // Most of them may be in a storm that has only just begun.
+            false if self.cut_off * 2 >= clients.max(1) => Some(Err(Untold::CutOff)),
+            false => Some(Ok(Ending::Serving)),
+        }
     }
 
     /// The bucket's size. The floor shrinks for a small group, or it could hide all its failures.

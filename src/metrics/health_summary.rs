@@ -23,6 +23,8 @@ pub enum Ending {
     Breaching,
     /// Too many calls are open and overdue.
     Stuck,
+    /// Too many connected clients are offline, and most of them have given up.
+    Stranded,
 }
 
 /// Why some calls have no health.

@@ -2,8 +2,10 @@
 //!
 //! Each part is also judged by some longer values of `within`, so that saved runs can be held to one.
 
+use std::ops::Add;
+
 use super::call_log::CallLog;
-use super::harm::Harm;
+use super::harm::{Harm, HarmLog};
 use super::health::{self, Subject};
 use super::health_summary::{Health, Judgement, Untold, covered};
 use super::kinds::Segment;
@@ -24,13 +26,21 @@ impl Judgement {
             Err(why) => (Err(why), Vec::new()),
         };
         let overdue_since = |time| Harm::of_failures(log.open_since(time, within).0.calls);
+        // A connected client counts whether or not its call is overdue.
+        let reconnecting = |ended: HarmLog| {
+            let young = log.young(within).filter(|_| subject.objective.handshakes);
+            let end = subject.plan.duration;
+            young
+                .map(|it| ended.of_waits(it.calls, end - it.first_due))
+                .fold(ended.of_all(), Add::add)
+        };
         Self {
             within,
             cut_off,
             on_time: log.ended - missed,
             health,
             unhealthy,
-            harm: log.harm.map(|ended| ended.of_all() + Harm::of_failures(overdue.calls)),
+            harm: log.harm.map(|ended| reconnecting(ended) + Harm::of_failures(overdue.calls)),
             last_tenth: log.harm.map(|it| it.of_last_tenth() + overdue_since(it.last_tenth_begins)),
         }
     }
@@ -132,7 +142,15 @@ impl GroupStats {
         }
         self.within = parts.iter().map(|it| it.objective.within.unwrap_or(LEAST_WITHIN)).max();
         let total = |harm: &dyn Fn(&Part) -> Option<Harm>| {
-            let add = |sum, part: &&Part| Some(sum + harm(part)?.weighed(weight(part.priority)));
+            let add = |sum, part: &&Part| {
+                // A connected client counts once, so the calls by which it catches up only add harm.
+                let leads_to_it = |it: &&Part| it.group == part.group && it.objective.handshakes;
+                let mut harm = harm(part)?;
+                if !part.objective.handshakes && parts.iter().any(leads_to_it) {
+                    harm.calls = 0.0;
+                }
+                Some(sum + harm.weighed(weight(part.priority)))
+            };
             parts.iter().try_fold(Harm::default(), add)
         };
         self.harm =

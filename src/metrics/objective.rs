@@ -31,6 +31,9 @@ pub struct Objective {
     /// Whether work that is done twice counts as a lost call.
     #[serde(default)]
     pub counts_duplicates: bool,
+    /// Whether the calls are those by which connected clients come back. They are judged by client.
+    #[serde(default)]
+    pub handshakes: bool,
 }
 
 fn default_patience() -> Nanos {

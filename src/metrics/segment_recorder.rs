@@ -1,6 +1,7 @@
 //! Counts one group's calls of one kind, where there are several kinds. The model counts by group.
 
 use super::bands::BinLatency;
+use super::kinds::Segment;
 use super::plan::Plan;
 use super::series::ClientBin;
 use crate::model::clients::{Call, ClientTally, GroupState};
@@ -23,27 +24,32 @@ impl OpenBin {
             tally: state.tally - std::mem::replace(&mut self.at_start, state.tally),
             in_flight: state.in_flight,
             waiting: state.waiting,
+            connected: state.connections.map(|it| it.connected),
             ..self.latency.take()
         }
     }
 }
 
 pub(super) struct SegmentRecorder {
+    /// The group, if these calls are its handshakes.
+    connected_group: Option<usize>,
     state: GroupState,
     bin: OpenBin,
 }
 
 impl SegmentRecorder {
-    pub fn new(plan: &Plan) -> Self {
-        Self { state: GroupState::default(), bin: OpenBin::new(plan) }
+    pub fn new(plan: &Plan, segment: &Segment) -> Self {
+        let connected_group = segment.objective.handshakes.then_some(segment.group);
+        Self { connected_group, state: GroupState::default(), bin: OpenBin::new(plan) }
     }
 
-    pub fn state(&self) -> GroupState {
-        self.state
+    pub fn state(&self, groups: &[GroupState]) -> GroupState {
+        let connections = self.connected_group.and_then(|group| groups[group].connections);
+        GroupState { connections, ..self.state }
     }
 
-    pub fn close_bin(&mut self) -> ClientBin {
-        self.bin.close(&self.state)
+    pub fn close_bin(&mut self, groups: &[GroupState]) -> ClientBin {
+        self.bin.close(&self.state(groups))
     }
 
     pub fn call_arrived(&mut self) {

@@ -15,6 +15,8 @@ pub struct ClientBin {
     pub tally: ClientTally,
     pub in_flight: u64,
     pub waiting: u64,
+    /// The clients that hold a connection. Absent where none is of a connected group.
+    pub connected: Option<u64>,
     pub call_p50_ms: Option<f32>,
     pub call_p99_ms: Option<f32>,
     /// Successful calls by latency band; see [`super::band_range_ms`].

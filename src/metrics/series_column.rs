@@ -33,13 +33,14 @@ enum Source {
     Percentile(f64, fn(&ClientBin) -> Option<f32>),
 }
 
-const OTHERS: [(&str, Source); 15] = {
+const OTHERS: [(&str, Source); 16] = {
     use Source::{Amount, Level, Percentile};
     [
         ("failures", Amount(|it, bin| Some(it.clients[bin].tally.failed() as f64))),
         ("http_5xx", Amount(|it, bin| Some(it.clients[bin].tally.http_5xx() as f64))),
         ("in_flight", Level(|it, bin| Some(it.clients[bin].in_flight as f64))),
         ("waiting", Level(|it, bin| Some(it.clients[bin].waiting as f64))),
+        ("connected", Level(|it, bin| Some(it.clients[bin].connected? as f64))),
         ("call_p50_ms", Percentile(0.5, |bin| bin.call_p50_ms)),
         ("call_p99_ms", Percentile(0.99, |bin| bin.call_p99_ms)),
         ("backlog", Level(|it, bin| Some(it.server.get(bin)?.backlog.into()))),

@@ -89,5 +89,11 @@ impl ServerRecorder {
 
 fn with_totals(services: ServerStats, server: &mut Server, now: Nanos) -> ServerStats {
     let (layers, limits) = (server.layer_counts(), server.limit_counts());
-    ServerStats { totals: server.state(now), layers, limits, ..services }
+    ServerStats {
+        totals: server.state(now),
+        connection_skew: server.connection_skew(),
+        layers,
+        limits,
+        ..services
+    }
 }

@@ -11,7 +11,7 @@ use super::{
     Cell, EdgeStats, Generator, Harm, Health, HerdStats, Latencies, Latency, PeakLoad, Percentiles,
     Period, Plan, Rules, Series, ServiceRecord, ServiceStats,
 };
-use crate::model::clients::ClientTally;
+use crate::model::clients::{ClientTally, ConnectionTally};
 use crate::model::server::{Duplicates, LayerCount, LimitCount, ServerState};
 use crate::units::Nanos;
 
@@ -41,6 +41,9 @@ pub struct GroupStats {
     /// until [`Trial::judge`], and in runs that were saved before format 3.
     pub harm: Option<Harm>,
     pub last_tenth_harm: Option<Harm>,
+    /// Only where some of the calls are those of connected clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<ConnectionTally>,
 }
 
 impl GroupStats {
@@ -113,6 +116,8 @@ pub struct ServerStats {
     pub peak_backlog: u32,
     pub layers: Vec<LayerCount>,
     pub limits: Vec<LimitCount>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_skew: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub duplicates: Vec<Duplicates>,
     /// In the order of the plan's graph.

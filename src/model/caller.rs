@@ -47,6 +47,13 @@ pub struct Progress {
     withdrawal: Withdrawal,
 }
 
+impl Progress {
+    /// For a call whose one draw of the jitter is the first of this generator.
+    pub fn with_jitter(rng: KeyedRng) -> Self {
+        Self { backoff: RetryState::with_jitter(rng), ..Self::default() }
+    }
+}
+
 /// An attempt that has failed.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure<'a> {
@@ -54,6 +61,7 @@ pub struct Failure<'a> {
     /// Its number in the call, from 1.
     pub attempt: u32,
     pub rng: KeyedRng,
+    pub sent: Nanos,
     /// The call's.
     pub deadline: Nanos,
 }
@@ -152,7 +160,7 @@ impl Caller {
         &mut self,
         policy: &CallPolicy,
         client: u32,
-        Failure { reply, attempt, rng, deadline }: Failure,
+        Failure { reply, attempt, rng, sent, deadline }: Failure,
         progress: &mut Progress,
         clock: impl Fn() -> i64,
         now: Nanos,
@@ -168,7 +176,10 @@ impl Caller {
         if let Some(budget) = policy.budget.as_ref().filter(|_| rules.retries(reply.outcome)) {
             self.budget.failure(budget, client, reply.outcome);
         }
-        let retry = rules.decide(reply, attempt, &mut progress.backoff, rng, clock)?;
+        let mut retry = rules.decide(reply, attempt, &mut progress.backoff, rng, clock)?;
+        if rules.from_start {
+            retry.wait = retry.wait - (now - sent);
+        }
         if now + retry.wait >= deadline && deadline != Nanos::NEVER {
             return Err(GiveUp::Deadline);
         }

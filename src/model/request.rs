@@ -25,6 +25,8 @@ pub struct Request {
     pub idempotent: bool,
     /// Whether the client's key is empty, which nginx does not limit.
     pub keyless: bool,
+    /// Whether its connection stays open if it succeeds, as a WebSocket's does.
+    pub handshake: bool,
 }
 
 impl Default for Request {
@@ -40,6 +42,7 @@ impl Default for Request {
             new_connection: false,
             idempotent: false,
             keyless: false,
+            handshake: false,
         }
     }
 }

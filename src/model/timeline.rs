@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::settings::Settings;
+use super::settings::{DeploySpec, Settings};
 use crate::units::{Amount, Nanos, Share};
 
 /// Something done once, as opposed to a setting that changes.
@@ -16,11 +16,12 @@ pub enum Action {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ServiceAction {
-    /// Those that lead to the service: for the backend, the clients' own.
-    DropConnections,
+    /// A share of those that lead to the service: for the backend, the clients' own.
+    DropConnections(Share),
     FlushQueues,
     FlushCache(Share),
     Restart(Amount),
+    Deploy(DeploySpec),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,8 +7,14 @@ use crate::units::{Dist, Factor, KeyedRng, Nanos, Purpose};
 pub enum Curve {
     None,
     Constant,
-    Exponential { factor: f64 },
-    Polynomial { power: f64 },
+    Exponential {
+        factor: f64,
+    },
+    Polynomial {
+        power: f64,
+    },
+    /// By [`Backoff::waits`].
+    Listed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,10 +32,14 @@ pub enum Jitter {
 pub struct Backoff {
     pub curve: Curve,
     pub base: Nanos,
+    /// The last repeats.
+    pub waits: Vec<Dist>,
     pub cap: Nanos,
     pub cap_after_jitter: bool,
     pub floor: Nanos,
     pub jitter: Jitter,
+    /// Whether one draw of a multiplier serves all of a call's waits.
+    pub jitter_once: bool,
     pub added: Dist,
     pub immediate_first: bool,
 }
@@ -47,10 +57,20 @@ impl Backoff {
             Curve::Exponential { factor: 2.0 } if n < 63 => base.times(1 << (n - 1)),
             Curve::Exponential { factor } => base.scaled(factor.powi(n.min(10_000) as i32 - 1)),
             Curve::Polynomial { power } => base.scaled(f64::from(n).powf(power)),
+            Curve::Listed => {
+                let wait = self.waits[(n as usize).min(self.waits.len()) - 1];
+                wait.sample(rng.on(Purpose::Think))
+            }
         };
         let cap = if self.cap_after_jitter { Nanos::NEVER } else { self.cap };
         let jittered = match self.jitter {
             Jitter::None => on_curve().min(cap),
+            Jitter::Times(Factor { low, high }) if self.jitter_once => {
+                if *carry == 0.0 {
+                    *carry = draw_once(rng.on(Purpose::Jitter));
+                }
+                on_curve().min(cap).scaled(low + (high - low) * f64::from(*carry))
+            }
             Jitter::Times(factor) => {
                 on_curve().min(cap).scaled(factor.sample(rng.on(Purpose::Jitter)))
             }
@@ -75,15 +95,26 @@ impl Backoff {
 
     /// Whether every wait is zero.
     pub fn is_instant(&self) -> bool {
-        let flat = self.curve == Curve::None || self.base.is_zero() || self.cap.is_zero();
-        flat && self.added.is_zero() && self.floor.is_zero()
+        let flat = match self.curve {
+            Curve::None => true,
+            Curve::Listed => self.waits.last().is_some_and(Dist::is_zero),
+            Curve::Constant | Curve::Exponential { .. } | Curve::Polynomial { .. } => {
+                self.base.is_zero()
+            }
+        };
+        (flat || self.cap.is_zero()) && self.added.is_zero() && self.floor.is_zero()
     }
 
     /// Whether two clients that fail together come back at different times.
     pub fn is_jittered(&self) -> bool {
         (self.jitter != Jitter::None && self.curve != Curve::None)
-            || !matches!(self.added, Dist::Fixed(_))
+            || self.waits.iter().chain([&self.added]).any(|wait| !matches!(wait, Dist::Fixed(_)))
     }
+}
+
+/// A uniform draw from 0 to 1 that is not 0, which stands for none yet.
+pub fn draw_once(mut rng: KeyedRng) -> f32 {
+    (rng.unit() as f32).max(f32::MIN_POSITIVE)
 }
 
 #[cfg(test)]
@@ -98,6 +129,8 @@ mod tests {
             cap_after_jitter: false,
             floor: Nanos::ZERO,
             jitter,
+            jitter_once: false,
+            waits: Vec::new(),
             added: Dist::ZERO,
             immediate_first: false,
         }

@@ -13,7 +13,7 @@ pub enum Balance {
     TwoChoices,
 }
 
-/// The instances in rotation, and the requests open to each.
+/// The instances in rotation, and the connections open to each.
 #[derive(Debug, Default)]
 pub struct Balancer {
     policy: Balance,
@@ -52,6 +52,11 @@ impl Balancer {
 
     pub fn rotation(&self) -> &[u32] {
         &self.rotation
+    }
+
+    /// Those that an instance holds, and its requests in progress.
+    pub fn connections(&self, instance: u32) -> u32 {
+        self.connections[instance as usize]
     }
 
     #[inline]

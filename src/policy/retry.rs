@@ -1,6 +1,6 @@
 //! Whether to try again, and after how long. Clients, edges and balancers all decide here.
 
-use super::backoff::Backoff;
+use super::backoff::{Backoff, draw_once};
 use super::hint::{HintReader, HintResult};
 use super::outcome::{Outcome, OutcomeSet, Pattern, any_matches};
 use super::reply::{ErrorCode, Reply};
@@ -53,6 +53,8 @@ pub struct RetryPolicy {
     pub default: Rule,
     /// Narrowest pattern first.
     pub when: Vec<(Pattern, Rule)>,
+    /// Whether a wait counts from the start of the attempt that failed, and not from its end.
+    pub from_start: bool,
 }
 
 /// What a call remembers between retries.
@@ -62,6 +64,12 @@ pub struct RetryState {
     carry: f32,
     /// Places climbed on the backoff curve.
     step: u16,
+}
+
+impl RetryState {
+    pub fn with_jitter(rng: KeyedRng) -> Self {
+        Self { carry: draw_once(rng), step: 0 }
+    }
 }
 
 /// Why a call ended without success.

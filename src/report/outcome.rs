@@ -165,6 +165,10 @@ pub fn why_not_recovered(variant: &VariantRun) -> Option<String> {
             let overdue = counted((stats.unfinished - stats.cut_off) as usize, "overdue call");
             format!("It ends with {overdue} still open.")
         }
+        (Ending::Stranded, _) => {
+            let stranded = counted(stats.connections?.stranded as usize, "client");
+            format!("It ends with {stranded} stranded.")
+        }
         (Ending::Breaching, last) => {
             format!("Too many calls are still failing or late at {}, near the end.", last?)
         }

@@ -60,6 +60,7 @@ pub fn add_charts(page: &mut Document, run: &Run, comparison: &Comparison) {
         let shown = &time::Shown::all(run);
         // The first page has it where there are few variants.
         page.charts((run.variants.len() > 2).then(|| time::attempts(shown, comparison)));
+        page.charts(chart::connections::charts(run));
         page.charts([time::goodput(shown)]);
         page.charts(time::open_calls(shown));
         page.charts(loops::charts(run));

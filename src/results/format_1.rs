@@ -16,6 +16,7 @@ pub fn migrate(run: &mut Value) {
             judged: true,
             patience: DEFAULT_PATIENCE,
             counts_duplicates: false,
+            handshakes: false,
             closed_loop: (clients[name.as_str().unwrap_or_default()]["arrival"].as_str())
                 .is_some_and(|arrival| arrival.eq_ignore_ascii_case("loop")),
         };

@@ -239,6 +239,7 @@ fn read_bin(fields: &CsvRow, variant: &mut VariantRun, taken: &mut usize) -> Res
         tally: fields.counts(|count| ClientTally::from_names(count))?,
         in_flight: fields.get("in_flight")?,
         waiting: fields.get("waiting")?,
+        connected: fields.maybe("connected")?,
         call_p50_ms: fields.maybe("call_p50_ms")?,
         call_p99_ms: fields.maybe("call_p99_ms")?,
         ..ClientBin::default()

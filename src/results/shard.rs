@@ -61,7 +61,16 @@ struct ManifestFile<'a> {
 
 /// A bin's counts, the calls in flight and waiting, and the successful calls by latency step.
 /// A line of the file has one for each segment or group.
-pub(super) type SavedBin<Steps> = (ClientTally, u64, u64, Steps);
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedBin<Steps>(
+    pub ClientTally,
+    pub u64,
+    pub u64,
+    pub Steps,
+    /// The clients that are connected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub Option<u64>,
+);
 
 pub(super) fn manifest_path(run: &Path) -> PathBuf {
     run.join(FOLDER).join("manifest.json")
@@ -110,5 +119,5 @@ impl Folder {
 }
 
 fn saved(bin: &ClientBin) -> SavedBin<&[(u16, u32)]> {
-    (bin.tally, bin.in_flight, bin.waiting, &bin.steps)
+    SavedBin(bin.tally, bin.in_flight, bin.waiting, &bin.steps, bin.connected)
 }

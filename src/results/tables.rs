@@ -12,7 +12,8 @@ use crate::model::clients::ClientTally;
 use crate::model::server::{ServerTally, Work};
 use crate::units::Nanos;
 
-const CLIENT_LEVELS: [&str; 4] = ["in_flight", "waiting", "call_p50_ms", "call_p99_ms"];
+const CLIENT_LEVELS: [&str; 5] =
+    ["in_flight", "waiting", "call_p50_ms", "call_p99_ms", "connected"];
 const SERVER_LEVELS: [&str; 10] = [
     "backlog",
     "queued",
@@ -133,7 +134,11 @@ pub fn timeseries(trial: &TrialKey, series: &Series, first: usize, bins: Range<u
 
 fn client_bin<'a>(rows: &'a mut Rows, bin: &ClientBin) -> &'a mut Rows {
     let rows = bin.tally.values().into_iter().fold(rows, Rows::count);
-    rows.count(bin.in_flight).count(bin.waiting).millis(bin.call_p50_ms).millis(bin.call_p99_ms)
+    rows.count(bin.in_flight)
+        .count(bin.waiting)
+        .millis(bin.call_p50_ms)
+        .millis(bin.call_p99_ms)
+        .maybe(bin.connected)
 }
 
 pub fn group_timeseries_header() -> Rows {

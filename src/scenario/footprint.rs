@@ -17,6 +17,8 @@ const SORTING: f64 = 96.0;
 /// One client's share of a budget, breaker, throttle, cap or limit.
 const STATE: f64 = 32.0;
 const WINDOWED_STATE: f64 = 256.0;
+/// On both sides, with its timer.
+const CONNECTION: f64 = 96.0;
 const INSTANCE: f64 = 300.0;
 const WINDOW_ENTRY: f64 = 16.0;
 
@@ -58,6 +60,7 @@ fn of_group(group: &GroupSpec, duration: Nanos) -> f64 {
         Arrival::Once { within }
         | Arrival::Periodic { within, .. }
         | Arrival::Loop { within, .. } => (0.0, planned_call(within)),
+        Arrival::Connected => (0.0, CONNECTION + PLANNED_CALL),
         Arrival::Trace(_) => (0.0, 0.0),
     };
     let count = f64::from(group.slots());

@@ -28,7 +28,9 @@ pub fn is_hidden(name: &str) -> bool {
 
 /// Whether a `PATH=VALUE` sets a request's text, however else it may be mistaken.
 pub fn is_assigned_in(assignment: &str) -> bool {
-    let key = Regex::new(r#"^['"]?requests?\b.*\b(?:headers?\b|(?:body|path)['"]? *[=:])"#);
+    let key = Regex::new(
+        r#"^['"]?(?:requests?|clients?)\b.*\b(?:headers?\b|(?:body|path|send)['"]? *[=:])"#,
+    );
     key.expect("the pattern is valid").is_match(assignment.trim()).unwrap_or(true)
 }
 
@@ -42,10 +44,18 @@ pub fn hide(tree: &mut Node, shape: Shape, origin: &str) {
     StandIns::default().walk(tree, shape, origin);
 }
 
+/// The same for a preset, whose text is public and so stands for itself.
+pub fn publish(tree: &mut Node, shape: Shape) {
+    StandIns { is_public: true, ..StandIns::default() }.walk(tree, shape, "");
+}
+
 /// Puts a text back where its stand-in is, as if it were written there.
 pub fn restore(tree: &mut Node, name: &str, original: &Secret) {
     if let Value::Secret { text, .. } = &mut tree.value {
         *text = text.expose().replace(&format!("{{{{{name}}}}}"), original.expose()).into();
+    }
+    if let Value::List(items) = &mut tree.value {
+        items.iter_mut().for_each(|item| restore(item, name, original));
     }
     tree.entries_mut().iter_mut().for_each(|entry| restore(&mut entry.node, name, original));
 }
@@ -55,6 +65,7 @@ pub fn restore(tree: &mut Node, name: &str, original: &Secret) {
 struct StandIns {
     by_text: IndexMap<Secret, String>,
     taken: FxHashSet<String>,
+    is_public: bool,
 }
 
 impl StandIns {
@@ -65,7 +76,8 @@ impl StandIns {
         for entry in node.entries_mut() {
             let Some(inner) = shape.inner(&entry.key) else { continue };
             match (shape, inner) {
-                (Shape::Named(_), _) | (_, Shape::Secret(RequestPart::Body)) => {
+                (Shape::Named(_), _)
+                | (_, Shape::Secret(RequestPart::Body | RequestPart::Messages)) => {
                     self.walk(&mut entry.node, inner, &format!("{place}_{}", entry.key))
                 }
                 _ => self.walk(&mut entry.node, inner, place),
@@ -76,8 +88,11 @@ impl StandIns {
     fn hide(&mut self, node: &mut Node, part: RequestPart, place: &str) {
         if let Some(text) = node.scalar().filter(|_| !node.is_none()) {
             let shown = match part {
+                _ if self.is_public => text.into(),
                 RequestPart::Path => self.path(text.trim(), place),
-                RequestPart::Headers | RequestPart::Body => self.whole(text, place),
+                RequestPart::Headers | RequestPart::Body | RequestPart::Messages => {
+                    self.whole(text, place)
+                }
             };
             node.value = Value::Secret { text: text.into(), shown };
         }

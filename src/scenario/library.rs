@@ -7,7 +7,7 @@ static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
 
 /// The scenarios by what they are about, in the order in which to read them.
 #[rustfmt::skip]
-const THEMES: [(&str, &[&str]); 8] = [
+const THEMES: [(&str, &[&str]); 9] = [
     ("Start here", &["fixed-vs-jittered", "metastable-outage", "retry-budget", "nginx-503-vs-429"]),
     ("Herds, hints and jitter", &[
         "cron-stampede", "degraded-fleet", "maintenance-window", "missing-retry-after",
@@ -25,6 +25,7 @@ const THEMES: [(&str, &[&str]); 8] = [
         "shared-database", "retry-at-every-layer", "fan-out-tail", "token-refresh",
         "startup-stampede",
     ]),
+    ("Reconnect storms", &["rolling-deploy", "handshake-timeout", "eventsource-stranded"]),
     ("Caches", &["cache-stampede", "cold-cache"]),
     ("Probes and autoscalers", &["liveness-death-spiral", "autoscaler-makes-it-worse"]),
     ("Public outages, retold", &[

@@ -37,6 +37,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use error::ScenarioError;
+pub use keys::stream::{Protocol, StreamSpec};
 pub use patch::{Patch, Setting};
 pub use variant::{IdleLatency, Variant};
 

@@ -12,11 +12,11 @@ use super::keys::edge::EdgeKeys;
 use super::keys::file::VariantKeys;
 use super::keys::observed::LastRead;
 use super::keys::system::{self, SystemKeys};
-use super::library;
 use super::merge::apply;
 use super::section::Shape;
 use super::tree::Node;
 use super::validate::validate;
+use super::{hidden, library};
 use crate::model::settings::Settings;
 
 /// Loads each trace and preset once.
@@ -87,6 +87,7 @@ impl Reader {
         let mut tree =
             Node::parse(&format!("preset {}", preset.name), preset.text, ClientKeys::SECTION)?;
         validate(&mut tree, ClientKeys::SECTION, false)?;
+        hidden::publish(&mut tree, Shape::Table(ClientKeys::SECTION));
         self.presets.borrow_mut().insert(name.into(), tree.clone());
         Ok(tree)
     }

@@ -53,6 +53,7 @@ fn values(shape: Shape) -> Value {
         Shape::Text | Shape::Secret(RequestPart::Path | RequestPart::Body) => {
             json!({ "type": "string" })
         }
+        Shape::Secret(RequestPart::Messages) => json!({ "type": ["string", "array"] }),
         Shape::Flag => or_none(json!({ "type": "boolean" })),
         Shape::Count | Shape::Status | Shape::Number => scalar,
         Shape::Size => example("unlimited"),

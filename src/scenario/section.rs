@@ -43,6 +43,8 @@ pub enum RequestPart {
     /// A table whose keys are the user's.
     Headers,
     Body,
+    /// One, or a list of them.
+    Messages,
 }
 
 #[derive(Debug)]

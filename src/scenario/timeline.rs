@@ -7,7 +7,7 @@ use super::error::Result;
 use super::field::Keys;
 use super::keys::event::{Event, event};
 use super::keys::file::VariantKeys;
-use super::keys::http;
+use super::keys::{http, stream};
 use super::merge::apply;
 use super::ramp::ramp;
 use super::reader::Reader;
@@ -26,7 +26,7 @@ pub fn compile(tree: &Node, reader: &Reader) -> Result<(Timeline, Vec<EventMark>
     let mut system = tree.clone();
     system.remove("events");
     let base = Arc::new(reader.settings(&system)?);
-    if let Some(place) = http::changed_by_event(tree) {
+    if let Some(place) = http::changed_by_event(tree).or(stream::changed_by_event(tree)) {
         let help = "declare a second kind of request, and change a group's `mix` here";
         return Err(place.error("an event cannot change what a kind of request sends").help(help));
     }
@@ -135,7 +135,7 @@ impl Event {
             name: self.name.clone(),
             at: self.at,
             until,
-            fault_ends: self.fault.then(|| until.unwrap_or(self.at + self.over)),
+            fault_ends: self.fault.then(|| until.unwrap_or_default().max(self.at + self.lasts)),
         }
     }
 }
@@ -212,6 +212,7 @@ fn fixed_key_changed(old: &GroupSpec, new: &GroupSpec) -> Option<&'static str> {
         ("connection", old.connection == new.connection),
         ("reconnect", old.reconnect.is_some() == new.reconnect.is_some()),
         ("first_request", old.first_kind == new.first_kind),
+        ("request", old.handshake_kind() == new.handshake_kind()),
         ("in_flight", old.in_flight == new.in_flight),
     ];
     same.into_iter().find(|key| !key.1).map(|key| key.0)

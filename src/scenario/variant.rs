@@ -10,6 +10,8 @@ use super::field::Keys;
 use super::keys::file::{VariantKeys, objectives};
 use super::keys::http::HttpSpec;
 use super::keys::requests::http_specs;
+use super::keys::stream::StreamSpec;
+use super::keys::system::stream_specs;
 use super::reader::Reader;
 use super::tree::Node;
 use super::{bounds, observed_rate, timeline};
@@ -32,6 +34,8 @@ pub struct Variant {
     pub timeline: Arc<Timeline>,
     /// What each kind of request sends to a real server.
     pub http: Arc<[HttpSpec]>,
+    /// By group: what its connections are to a real server, if it is a connected one.
+    pub streams: Arc<[Option<StreamSpec>]>,
     pub expect: Vec<Expectation>,
     pub observed: Arc<[Observed]>,
     /// By paragraph.
@@ -47,6 +51,7 @@ pub struct Variant {
 pub type IdleLatency = Arc<[(Scope, Nanos)]>;
 
 /// The slowest under any of these, so that their order does not matter and none is late when idle.
+/// A handshake also gets the shortest wait to reconnect, since a longer one is a variant's choice.
 pub(super) fn slowest_idle_latency(all: &[Settings]) -> IdleLatency {
     let mut slowest = Vec::<(Scope, Nanos)>::new();
     for (scope, latency) in all.iter().flat_map(idle_latency) {
@@ -55,7 +60,20 @@ pub(super) fn slowest_idle_latency(all: &[Settings]) -> IdleLatency {
             None => slowest.push((scope, latency)),
         }
     }
+    for (scope, latency) in &mut slowest {
+        *latency += all.iter().filter_map(|it| first_wait(it, scope)).min().unwrap_or_default();
+    }
     slowest.into()
+}
+
+/// About the p99 of the longest wait to reconnect, among the handshakes of a group or of a kind.
+fn first_wait(settings: &Settings, scope: &Scope) -> Option<Nanos> {
+    let wait = |group: &GroupSpec| {
+        let kind = &settings.kinds[usize::from(group.handshake_kind()?)];
+        let own = [Scope::Group(group.name.clone()), Scope::Request(kind.name.clone())];
+        Some(group.reconnect.filter(|_| own.contains(scope))?.mean_of_largest(100))
+    };
+    settings.groups.iter().filter_map(wait).max()
 }
 
 fn idle_latency(settings: &Settings) -> Vec<(Scope, Nanos)> {
@@ -107,8 +125,10 @@ impl Variant {
         let notes = paragraphs(&root.notes.optional()?.unwrap_or_default());
         // So that saved results say what a preset meant when they were made.
         let tree = reader.with_presets(&tree)?;
+        let streams = stream_specs(&VariantKeys::root(&tree).system, &timeline.initial().groups)?;
         let timeline = Arc::new(timeline);
         Ok(Self {
+            streams: streams.into(),
             name: name.into(),
             seed,
             plan,

@@ -9,6 +9,16 @@ use super::{Count, ValueError, parse_number};
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Share(pub f64);
 
+impl Share {
+    pub const ALL: Self = Self(1.0);
+
+    /// This share of some things, taken at even steps.
+    pub fn evenly_of<T>(self, things: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+        let taken = move |of: usize| (of as f64 * self.0).round();
+        things.enumerate().filter(move |it| taken(it.0 + 1) > taken(it.0)).map(|it| it.1)
+    }
+}
+
 impl FromStr for Share {
     type Err = ValueError;
 

@@ -28,7 +28,7 @@ pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
 }
 
 pub struct Ran {
-    variant: Variant,
+    pub variant: Variant,
     pub record: Record,
     pub attempts: Vec<AttemptRow>,
 }

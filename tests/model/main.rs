@@ -21,6 +21,8 @@ mod probes;
 mod protection;
 mod random_graphs;
 mod real_stack;
+mod reconnect_presets;
+mod reconnects;
 mod retries;
 mod sampling;
 mod scaling;

@@ -274,3 +274,22 @@ fn a_shard_that_is_missing_from_a_trial_leaves_it_partial_and_without_health() {
     assert_eq!(trial.halted.as_deref(), Some("shard 2/2 has no results"));
     assert_eq!(trial.clients.all.health, None);
 }
+
+#[test]
+fn connected_clients_add_up_over_shards() {
+    let whole = variant(
+        "duration = '20s'\nrequests = { open.then = 'sync', sync = {} }
+         clients.a = { arrival = 'connected', count = 101, request = 'open', preset = 'socket.io', retry.max_attempts = 3 }
+         backend = { service = 'exp(20ms)', error_rate = '50%' }
+         events = { a = { at = '1s', drop_connections = true }, b = { at = '14s', drop_connections = true } }",
+        &[],
+    );
+    let (one, three) = (simulate(&whole, 3), merged(&whole, 3, 3));
+    let levels = |it: &Record| Vec::from_iter(it.series.clients.iter().map(|bin| bin.connected));
+    assert_eq!(levels(&one), levels(&three));
+    for column in ["disconnects", "stranded", "offline_s", "connected_share", "harm_share"] {
+        let [one, three] = [&one, &three].map(|it| crate::support::figure(&whole, it, column));
+        assert!(one > 0.0, "{column}");
+        assert_near(three, one, 1e-6);
+    }
+}

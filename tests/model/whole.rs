@@ -92,14 +92,17 @@ impl Whole {
                     Some(Command::Abandon { flight }) => {
                         self.server.abandon(now, self.jobs[flight.slot()])
                     }
-                    None => {}
+                    Some(Command::Close) | None => {}
                 }
             }
             self.server.drain_outputs(|output| match output {
-                Output::Reply { ticket, reply } => {
+                Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
                     self.clients.reply(now, *ticket, reply, &mut self.seen)
                 }
-                Output::ConnectionsDropped => self.clients.connections_dropped(now),
+                Output::Disconnected { client, .. } => {
+                    self.clients.connection_lost(now, *client, &mut self.seen)
+                }
+                Output::ConnectionsDropped(share) => self.clients.connections_dropped(now, *share),
             });
         }
         self.now = end;

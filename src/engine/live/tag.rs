@@ -41,5 +41,6 @@ pub fn read(value: &[u8], idempotent: bool) -> Option<Request> {
         new_connection: flags & 1 != 0,
         idempotent,
         keyless: flags & 2 != 0,
+        handshake: false,
     })
 }

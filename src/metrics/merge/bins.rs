@@ -11,6 +11,7 @@ use crate::model::clients::GroupState;
 #[derive(Debug, Default)]
 pub struct BinMerger {
     state: GroupState,
+    connected: Option<u64>,
     latency: BinLatency,
 }
 
@@ -19,13 +20,20 @@ impl BinMerger {
         self.state.tally = self.state.tally + bin.tally;
         self.state.in_flight += bin.in_flight;
         self.state.waiting += bin.waiting;
+        self.connected = self.connected.into_iter().chain(bin.connected).reduce(|a, b| a + b);
         bin.steps.iter().for_each(|&(step, calls)| self.latency.add(step, calls));
     }
 
     /// Gives the sum, and starts the next.
     pub fn take(&mut self) -> ClientBin {
         let GroupState { tally, in_flight, waiting, .. } = std::mem::take(&mut self.state);
-        ClientBin { tally, in_flight, waiting, ..self.latency.take() }
+        ClientBin {
+            tally,
+            in_flight,
+            waiting,
+            connected: self.connected.take(),
+            ..self.latency.take()
+        }
     }
 }
 

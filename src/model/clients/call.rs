@@ -16,6 +16,8 @@ pub enum Wait {
     Reconnect,
     /// Its arrival, because the call before it in a `then` chain has succeeded.
     Then,
+    /// The first attempt of a connected client's call, which came due when it lost its connection.
+    Offline,
     Retry,
     /// The permit under the in-flight cap that it has just been given.
     Permit,
@@ -81,7 +83,10 @@ impl Call {
     }
 
     pub fn has_arrived(&self) -> bool {
-        matches!(self.wait, Wait::Retry | Wait::Permit | Wait::Throttle | Wait::FailedLogin)
+        matches!(
+            self.wait,
+            Wait::Offline | Wait::Retry | Wait::Permit | Wait::Throttle | Wait::FailedLogin
+        )
     }
 }
 

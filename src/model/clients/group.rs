@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::arrivals::Source;
 use super::call::Call;
 use super::logins::Logins;
+use super::presence::Presence;
 use super::records::Records;
 use super::tally::GroupState;
 use crate::model::caller::Caller;
@@ -36,6 +37,9 @@ pub struct Group {
     pub cap_queues: Keyed<CapQueue>,
     /// Calls under way for each client, kept only where clients reconnect.
     pub open_calls: Keyed<u32>,
+    /// Only a connected group has these two.
+    pub presence: Option<Presence>,
+    pub losses: Keyed<u32>,
     /// Kept-alive connections that are free: the group's, or each client's.
     pub idle_connections: Keyed<u32>,
     /// Whether each client is past its `first_request`, kept only where there is one.
@@ -60,6 +64,8 @@ impl Group {
             throttle: Throttle::default(),
             cap_queues: Keyed::default(),
             open_calls: Keyed::default(),
+            presence: spec.handshake_kind().map(|_| Presence::new(spec.slots())),
+            losses: Keyed::default(),
             idle_connections: Keyed::default(),
             past_first: Keyed::default(),
             logins: Logins::default(),
@@ -96,13 +102,15 @@ impl Group {
 
     pub fn counts(&self) -> GroupState {
         let (tally, in_flight, waiting) = (self.caller.tally, self.caller.in_flight, self.waiting);
-        GroupState { tally, in_flight, waiting, ..GroupState::default() }
+        let connections = self.presence.as_ref().map(|presence| presence.tally(Nanos::ZERO));
+        GroupState { tally, in_flight, waiting, connections, ..GroupState::default() }
     }
 
     pub fn state(&mut self, spec: &GroupSpec, now: Nanos) -> GroupState {
         GroupState {
             budget_level: self.caller.budget_level(&spec.call, spec.slots(), now),
             breakers_open: self.caller.breakers_open(&spec.call, spec.slots(), now),
+            connections: self.presence.as_ref().map(|presence| presence.tally(now)),
             ..self.counts()
         }
     }

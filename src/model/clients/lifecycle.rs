@@ -23,20 +23,25 @@ impl Group {
         now: Nanos,
         timers: &mut TimerWheel<Call>,
     ) -> Result<bool, GiveUp> {
-        if call.has_arrived() {
+        if call.has_arrived() && call.wait != Wait::Offline {
             self.waiting -= u64::from(call.attempts > 0);
             if call.wait == Wait::FailedLogin {
                 return Err(GiveUp::NotRetryable);
             }
         } else {
-            if call.wait == Wait::Arrival {
-                self.source.arrive(spec, call, timers);
+            if call.wait == Wait::Offline {
+                // It has been counted, but has no permit yet.
+                call.wait = Wait::Reconnect;
+            } else {
+                if call.wait == Wait::Arrival {
+                    self.source.arrive(spec, call, timers);
+                }
+                if spec.reconnect.is_some() && call.is_spontaneous() {
+                    *self.open_calls.at(call.client.into()) += 1;
+                }
+                self.caller.tally.calls += 1;
+                call.number = numbers.take();
             }
-            if spec.reconnect.is_some() && call.is_spontaneous() {
-                *self.open_calls.at(call.client.into()) += 1;
-            }
-            self.caller.tally.calls += 1;
-            call.number = numbers.take();
             // The calls that wait for a login may hold every permit, so it needs none.
             if let Some(cap) = &spec.in_flight
                 && !self.logins.is_logging_in(call)
@@ -75,7 +80,9 @@ impl Group {
     pub fn attempt(&mut self, spec: &GroupSpec, call: &mut Call, now: Nanos) -> Request {
         self.caller.start_attempt(&spec.call, call.client, &mut call.attempts, now);
         let client = spec.share.client(call.client);
+        let handshake = spec.handshake_kind() == Some(call.kind);
         Request {
+            handshake,
             rng: call.attempt_rng(),
             deadline: (call.due + spec.call.deadline).min(now + spec.call.timeout),
             client: self.first_client + client,
@@ -83,7 +90,7 @@ impl Group {
             group: call.group,
             kind: call.kind,
             attempt: call.attempts.min(255) as u8,
-            new_connection: self.take_connection(spec, call.client),
+            new_connection: handshake || self.take_connection(spec, call.client),
             idempotent: spec.idempotency_key,
             keyless: client >= self.first_keyless,
         }
@@ -104,6 +111,14 @@ impl Group {
             Err(reason) => self.caller.tally.count_giving_up(reason),
         }
         self.records.close(call, result.is_ok());
+        if let Some(presence) = &mut self.presence
+            && spec.handshake_kind() == Some(call.kind)
+        {
+            match result {
+                Ok(_) => presence.regain(call.client, call.due, now),
+                Err(_) => presence.strand(call.client, now),
+            }
+        }
         if !self.rows.is_empty() {
             self.rows.remove(&call.number);
         }
@@ -214,7 +229,7 @@ impl Group {
         self.caller.end_attempt(&spec.call, call.client, reply, sent, now);
         // HTTP/1.1 can abandon a request only by closing its connection.
         if let (Some(_), Some(idle)) = (outcome.status(), self.idle_of(spec, call.client)) {
-            *idle += 1;
+            *idle += u32::from(spec.handshake_kind() != Some(call.kind));
         }
         if let Some(throttle) = &spec.throttle {
             self.throttle.record(throttle, call.client, !is_distress(reply), now);
@@ -228,6 +243,7 @@ impl Group {
         spec: &GroupSpec,
         call: &mut Call,
         reply: &Reply,
+        sent: Nanos,
         now: Nanos,
     ) -> Result<Nanos, GiveUp> {
         call.throttled += u8::from(reply.is_throttle());
@@ -238,7 +254,8 @@ impl Group {
         let skew = || spec.clock_skew.sample(source.client_rng(spec, client).on(Purpose::Skew));
         let clock = || (now.0 as i64).saturating_add(skew());
         let deadline = call.due + spec.call.deadline;
-        let failure = Failure { reply, attempt: call.attempts, rng: call.attempt_rng(), deadline };
+        let failure =
+            Failure { reply, attempt: call.attempts, rng: call.attempt_rng(), sent, deadline };
         self.caller.retry_time(&spec.call, client, failure, &mut call.progress, clock, now)
     }
 }

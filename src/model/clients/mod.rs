@@ -11,6 +11,8 @@ mod lifecycle;
 mod logins;
 mod open_loops;
 mod prefetch;
+mod presence;
+mod reconnecting;
 mod records;
 mod tally;
 
@@ -18,6 +20,7 @@ use std::sync::Arc;
 
 pub use call::Call;
 pub use class::OutcomeClass;
+pub use presence::{ConnectionTally, Presence, Status};
 pub use records::ClientRecord;
 pub use tally::{GroupState, Observer};
 
@@ -32,12 +35,12 @@ use self::records::Records;
 use super::request::Request;
 use super::settings::Settings;
 use super::slab::{ENTRIES_IN_CACHE, Handle, Slab};
-use super::timeline::{Action, Cursor, Timeline};
+use super::timeline::{Action, Cursor, ServiceAction, Timeline};
 use super::timeouts::{BATCH, TimeoutQueue};
 use super::timer_wheel::TimerWheel;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
-use crate::units::{KeyedRng, Nanos, Purpose};
+use crate::units::{KeyedRng, Nanos, Share};
 
 /// What the clients ask an engine to do.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +49,8 @@ pub enum Command {
     Send { flight: Handle, request: Request },
     /// The attempt timed out: close its connection.
     Abandon { flight: Handle },
+    /// Close the connections that [`Clients::take_closed`] gives. They count as lost already.
+    Close,
 }
 
 #[derive(Debug)]
@@ -67,6 +72,8 @@ pub struct Clients {
     /// How many more may arrive.
     calls_left: u64,
     drops: u64,
+    /// Present if the clients close their own connections.
+    closed: Option<Vec<u32>>,
     prefetcher: Prefetcher,
     /// How many of the next calls to wake have been prefetched.
     prefetched: usize,
@@ -99,6 +106,7 @@ impl Clients {
             flights: Slab::default(),
             calls_left: u64::MAX,
             drops: 0,
+            closed: None,
         }
     }
 
@@ -113,8 +121,7 @@ impl Clients {
     #[inline(always)]
     pub fn step(&mut self, now: Nanos, observer: &mut impl Observer) -> Option<Command> {
         if self.cursor.next() <= now {
-            self.enter_phase(now);
-            None
+            self.enter_phase(now, observer)
         } else if self.timeouts.next() <= now {
             let flight = self.timeouts.pop(now, |flight| self.flights.contains(flight))?;
             self.reply(now, flight, &Reply::new(Outcome::Timeout), observer);
@@ -156,7 +163,7 @@ impl Clients {
             observer.attempt_failed(call, reply, false);
         } else {
             let backoffs = group.caller.tally.backoffs;
-            let retry = group.retry_time(spec, call, reply, now);
+            let retry = group.retry_time(spec, call, reply, *sent, now);
             observer.attempt_failed(call, reply, group.caller.tally.backoffs > backoffs);
             match retry {
                 Ok(at) => {
@@ -174,34 +181,59 @@ impl Clients {
         self.flights.discard(flight);
     }
 
-    /// The server has closed every connection. Idle clients that reconnect call at once.
-    pub fn connections_dropped(&mut self, now: Nanos) {
+    /// The server has closed a share of the connections that no client holds.
+    pub fn connections_dropped(&mut self, now: Nanos, share: Share) {
         self.drops += 1;
-        for ((spec, group), index) in
-            self.settings.groups.iter().zip(&mut self.groups).zip(0..=u8::MAX)
-        {
-            group.idle_connections = Default::default();
-            let Some(delay) = spec.reconnect.filter(|_| (spec.start..spec.until).contains(&now))
-            else {
-                continue;
-            };
-            for client in 0..spec.slots() {
-                let open = group.open_calls.at(client.into());
-                if *open == 0 {
-                    *open = 1;
-                    let rng = group
-                        .source
-                        .client_rng(spec, client)
-                        .on(Purpose::Connection)
-                        .with(self.drops);
-                    let due = now + delay.sample(rng.on(Purpose::Arrival));
-                    let kind = group.first_kind(spec, client).or(spec.reconnect_kind);
-                    let kind = kind.unwrap_or_else(|| spec.draw_kind(rng));
-                    let call = Call::new(index, client, rng, due, Wait::Reconnect);
-                    self.timers.push(due, Call { kind, ..call });
-                }
-            }
+        for (spec, group) in self.settings.groups.iter().zip(0..=u8::MAX).zip(&mut self.groups) {
+            group.lose_idle_connections(spec, share, self.drops, now, &mut self.timers);
         }
+    }
+
+    /// The clients that hold a connection: each one's group, and its number among all clients.
+    pub fn connected(&self) -> impl Iterator<Item = (u8, u32)> {
+        let groups = self.groups.iter().zip(&self.settings.groups).zip(0..=u8::MAX);
+        groups.flat_map(|((group, spec), index)| {
+            let slots = group.presence.iter().flat_map(Presence::connected);
+            slots.map(move |slot| (index, group.first_client + spec.share.client(slot)))
+        })
+    }
+
+    /// For a simulation's start: each client that the server does not `adopt` loses its connection.
+    pub fn connect(&mut self, mut adopt: impl FnMut(u32) -> bool, observer: &mut impl Observer) {
+        for (_, client) in Vec::from_iter(self.connected().filter(|it| !adopt(it.1))) {
+            self.connection_lost(Nanos::ZERO, client, observer);
+        }
+    }
+
+    /// The handshake of a connection that exists when the run begins. It is counted nowhere.
+    pub fn opening_request(&self, group: u8, client: u32) -> Request {
+        let index = usize::from(group);
+        self.groups[index].opening_request(&self.settings.groups[index], group, client)
+    }
+
+    /// A client has lost the connection that it held. If it held none, nothing happens.
+    pub fn connection_lost(&mut self, now: Nanos, client: u32, observer: &mut impl Observer) {
+        let later = self.groups.partition_point(|group| group.first_client <= client);
+        let Some(index) = later.checked_sub(1) else { return };
+        let (spec, group) = (&self.settings.groups[index], &mut self.groups[index]);
+        let slot = spec.share.slot_of(client - group.first_client);
+        let calls = (&mut self.calls, &mut self.timers);
+        group.lose_connection((spec, index as u8), slot, now, calls, observer);
+    }
+
+    /// From now on the clients carry out `drop_connections` themselves, as the server is a real one.
+    pub fn close_own_connections(&mut self) {
+        self.closed = Some(Vec::new());
+    }
+
+    /// After [`Command::Close`], the clients whose connections are to be closed.
+    pub fn take_closed(&mut self) -> Vec<u32> {
+        self.closed.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Only a connected group has one.
+    pub fn presence(&self, group: usize) -> Option<&Presence> {
+        self.groups[group].presence.as_ref()
     }
 
     /// For before each step. Now and then it prefetches the state of the clients that call next,
@@ -331,22 +363,31 @@ impl Clients {
         self.prefetcher.prefetch(&self.groups)
     }
 
-    fn enter_phase(&mut self, now: Nanos) {
+    #[inline(never)]
+    fn enter_phase(&mut self, now: Nanos, observer: &mut impl Observer) -> Option<Command> {
         let phase = self.cursor.enter();
         self.settings = phase.settings;
         self.open_loops.configure(&self.settings.groups, now);
         for action in phase.actions {
-            if let Action::Burst { group, calls, within } = action {
-                let spec = &self.settings.groups[usize::from(group)];
-                self.groups[usize::from(group)].source.burst(
-                    spec,
-                    calls,
-                    now,
-                    within,
-                    &mut self.timers,
-                );
+            match action {
+                Action::Burst { group, calls, within } => {
+                    let spec = &self.settings.groups[usize::from(group)];
+                    let source = &mut self.groups[usize::from(group)].source;
+                    source.burst(spec, calls, now, within, &mut self.timers);
+                }
+                Action::OnService(service, ServiceAction::DropConnections(share))
+                    if self.closed.is_some()
+                        && usize::from(service) == self.settings.backend_index() =>
+                {
+                    for (_, client) in Vec::from_iter(share.evenly_of(self.connected())) {
+                        self.connection_lost(now, client, observer);
+                        self.closed.iter_mut().for_each(|closed| closed.push(client));
+                    }
+                }
+                Action::OnService(..) => {}
             }
         }
+        self.closed.as_ref().is_some_and(|closed| !closed.is_empty()).then_some(Command::Close)
     }
 
     /// Sends a woken call's next attempt, unless the client's own rules delay or forbid it.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use super::presence::ConnectionTally;
 use crate::model::tally::ClientTally;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
@@ -34,6 +35,8 @@ pub struct GroupState {
     pub budget_level: Option<f64>,
     /// The share of breakers that are open, over the same sample.
     pub breakers_open: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connections: Option<ConnectionTally>,
 }
 
 /// Of the counts. Shares do not add.
@@ -43,6 +46,7 @@ impl std::iter::Sum for GroupState {
             tally: sum.tally + group.tally,
             in_flight: sum.in_flight + group.in_flight,
             waiting: sum.waiting + group.waiting,
+            connections: ConnectionTally::sum(sum.connections, group.connections),
             ..sum
         })
     }

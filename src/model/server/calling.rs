@@ -33,7 +33,7 @@ impl Server {
             number: request.call,
             client: request.client,
             attempts: 0,
-            failed_at: NOWHERE,
+            last_instance: NOWHERE,
             tried: 0,
             link,
             branch: 0,
@@ -120,7 +120,7 @@ impl Server {
         }
         let retriable = kind == LinkKind::Balancer;
         if retriable {
-            (job.retriable, job.instance) = (true, call.failed_at);
+            (job.retriable, job.instance) = (true, call.last_instance);
         }
         job.remote = delay.is_some();
         call.state = CallState::Sent { attempt, at: now };
@@ -175,14 +175,15 @@ impl Server {
         let policy = &link.spec.call;
         let succeeded = reply.outcome.is_success();
         link.caller.end_attempt(policy, client, reply, sent, now);
-        (call.state, call.failed_at) = (CallState::Idle, instance);
+        (call.state, call.last_instance) = (CallState::Idle, instance);
         let retry = (!succeeded).then(|| {
             if call.is_last_try {
                 link.caller.tally.count_failure(reply);
                 return Err(GiveUp::Attempts);
             }
             let rng = call.rng.on(Purpose::Extra).with(link.from.into()).with(call.attempts.into());
-            let failure = Failure { reply, attempt: call.attempts, rng, deadline: call.deadline };
+            let failure =
+                Failure { reply, attempt: call.attempts, rng, sent, deadline: call.deadline };
             link.caller.retry_time(
                 policy,
                 client,
@@ -241,9 +242,13 @@ impl Server {
         link.relay(reply);
         let made = (call.attempts, &call.progress);
         link.caller.end_call(&link.spec.call, call.client, made, reply.outcome.is_success(), now);
-        let (job, branch) = (call.job, call.branch);
+        let (job, branch, instance) = (call.job, call.branch, call.last_instance);
         match link.kind {
-            LinkKind::Balancer | LinkKind::Hop => self.finish(job, reply, now),
+            LinkKind::Balancer | LinkKind::Hop => {
+                // A handshake's connection stays on the instance that served it.
+                self.jobs[job].instance = instance;
+                self.finish(job, reply, now)
+            }
             LinkKind::Dependency => self.dependency_answered(job, branch, reply, now),
         }
     }

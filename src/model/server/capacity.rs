@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::demand::Demand;
-use crate::model::settings::{EdgeSpec, OnFailure, Role, ServiceSpec, Settings};
+use crate::model::settings::{EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings};
 use crate::policy::limit::{LimitKey, LimitSpec};
 use crate::policy::spread::Capacity;
 use crate::units::Nanos;
@@ -165,7 +165,9 @@ impl Sizing<'_> {
         let held = |slowdown: f64| {
             self.per_request(|kind| {
                 let work = fleet.work_for(kind);
-                let own = (work.service.mean() + work.contention).secs() + miss_time;
+                let own = (work.service.mean() + work.contention).secs()
+                    + miss_time
+                    + self.connecting(kind);
                 let own = own * (work.slowdown * slowdown);
                 own + if work.holds_worker { self.demand.waits(self.index, kind) } else { 0.0 }
             })
@@ -177,6 +179,18 @@ impl Sizing<'_> {
             capacity.burst += workers + f64::from(fleet.queue.places.0);
         }
         capacity.per_second.is_finite().then_some(capacity)
+    }
+
+    /// The seconds that a request of this kind is sure to cost for its connection: a handshake's.
+    fn connecting(&self, kind: u8) -> f64 {
+        let makes_it = |group: &&GroupSpec| group.mix.iter().any(|share| share.0 == kind);
+        let mut makers = self.settings.groups.iter().filter(makes_it).peekable();
+        let is_handshake =
+            makers.peek().is_some() && makers.all(|group| group.handshake_kind().is_some());
+        match (self.spec.role, is_handshake) {
+            (Role::Backend, true) => self.spec.fleet.connection_cost.secs(),
+            _ => 0.0,
+        }
     }
 
     /// Only a limit that every request meets bounds them all.

@@ -212,6 +212,10 @@ impl Demand {
                 Some((last, _)) if !last.is_zero() => trace.calls.len() as f64 / last.secs(),
                 _ => 0.0,
             },
+            Arrival::Connected => {
+                let lifetime = settings.backend().fleet.connection_lifetime;
+                lifetime.map_or(0.0, |it| count / it.mean().secs())
+            }
             Arrival::Once { .. } => 0.0,
         }
     }

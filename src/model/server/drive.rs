@@ -7,7 +7,7 @@ use super::state::{Output, Server, Timer};
 use crate::model::request::Request;
 use crate::model::slab::Handle;
 use crate::model::timeline::Timeline;
-use crate::units::{KeyedRng, Nanos, Purpose};
+use crate::units::{KeyedRng, Nanos, Purpose, Share};
 
 impl Server {
     /// When [`Self::step`] next has something to do.
@@ -49,8 +49,11 @@ impl Server {
     /// The client of a request that [`Self::accept`] took has closed its connection.
     #[inline]
     pub fn abandon(&mut self, now: Nanos, id: Handle) {
-        let Some(job) = self.jobs.get(id) else { return };
-        match self.outbound_delay(job.request.rng) {
+        let Some(Job { request, .. }) = self.jobs.get_mut(id) else { return };
+        // However late the server hears of it, there is no connection left to hold.
+        request.handshake = false;
+        let rng = request.rng;
+        match self.outbound_delay(rng) {
             Nanos::ZERO => self.depart(id, now),
             delay => self.timers.set(now + delay, Timer::Departed(id)),
         }
@@ -105,11 +108,13 @@ impl Server {
                 }
             }
             Timer::ReachedService(id) => {
-                if let Some(&mut (job, mut reply)) = self.to_services.discard(id)
-                    && let Some(&mut Job { parent: Parent::Call(call), instance, .. }) =
-                        self.jobs.discard(job)
-                {
-                    self.attempt_ended(call, &mut reply, instance, now);
+                let Some(&mut (job, mut reply)) = self.to_services.discard(id) else { return };
+                match self.jobs.get(job) {
+                    Some(&Job { parent: Parent::Call(call), instance, .. }) => {
+                        self.jobs.discard(job);
+                        self.attempt_ended(call, &mut reply, instance, now);
+                    }
+                    _ => self.connect_client(job, reply, now),
                 }
             }
             Timer::DelayOver(id) => self.resume(id, now),
@@ -134,7 +139,18 @@ impl Server {
             }
             Timer::Measure { service } => self.measure(service, now),
             Timer::Scale { service } => self.scale(service, now),
-            Timer::DropConnections { service } => self.drop_connections(service, now),
+            Timer::DropConnections { service } => self.drop_connections(service, Share::ALL, now),
+            Timer::FirstActions => {
+                for (service, action) in std::mem::take(&mut self.first_actions) {
+                    self.act(service, action, now);
+                }
+            }
+            Timer::Deploy { service } => self.continue_deploy(service, now),
+            Timer::Replacement { service, instance } => {
+                self.start_replacement(service, instance, now)
+            }
+            Timer::LifetimeOver(connection) => self.close(connection, now),
+            Timer::Closed => self.tell_of_closed(now),
         }
     }
 }

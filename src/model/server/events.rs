@@ -6,13 +6,13 @@ use super::capacity::Capacities;
 use super::demand::Demand;
 use super::job::{Parent, Stage, is_awaited, is_queued};
 use super::link::LinkKind;
-use super::state::{Output, Server, edges_of};
+use super::state::{Output, Server, Timer, edges_of};
 use crate::model::settings::{Role, ServiceSpec};
 use crate::model::slab::Handle;
 use crate::model::timeline::{Action, ServiceAction};
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
-use crate::units::Nanos;
+use crate::units::{Amount, Nanos, Share};
 
 impl Server {
     pub(super) fn enter_phase(&mut self, now: Nanos) {
@@ -22,9 +22,15 @@ impl Server {
         self.keep_scaled_counts();
         self.apply_settings(now);
         self.start_autoscalers(now);
+        let must_wait = now.is_zero() && self.settings.has_connected_clients();
         for action in phase.actions {
-            if let Action::OnService(service, action) = action {
-                self.act(service, action, now);
+            match action {
+                Action::OnService(service, action) if must_wait => {
+                    self.first_actions.push((service, action));
+                    self.timers.set(now, Timer::FirstActions);
+                }
+                Action::OnService(service, action) => self.act(service, action, now),
+                Action::Burst { .. } => {}
             }
         }
     }
@@ -75,10 +81,11 @@ impl Server {
         }
     }
 
-    fn act(&mut self, number: u8, action: ServiceAction, now: Nanos) {
+    pub(super) fn act(&mut self, number: u8, action: ServiceAction, now: Nanos) {
         let service = &mut self.services[usize::from(number)];
         match action {
-            ServiceAction::DropConnections => self.drop_connections(number, now),
+            ServiceAction::DropConnections(share) => self.drop_connections(number, share, now),
+            ServiceAction::Deploy(spec) => self.deploy(number, spec, now),
             ServiceAction::FlushQueues => self.flush_queues(number, now),
             ServiceAction::FlushCache(share) => {
                 service.cache.flush(share, now);
@@ -92,13 +99,13 @@ impl Server {
         }
     }
 
-    /// Closes every connection that leads to a service.
-    pub(super) fn drop_connections(&mut self, service: u8, now: Nanos) {
+    /// Closes a share of the connections that lead to a service.
+    pub(super) fn drop_connections(&mut self, service: u8, share: Share, now: Nanos) {
         if self.services[usize::from(service)].spec.role == Role::Backend {
-            return self.drop_clients(now);
+            return self.drop_clients(share, now);
         }
         let called = self.jobs.iter().filter(|(_, job)| job.service == service && !job.retriable);
-        for id in called.map(|(id, _)| id).collect::<Vec<_>>() {
+        for id in Vec::from_iter(share.evenly_of(called).map(|(id, _)| id)) {
             if is_awaited(self.jobs.get(id)) {
                 self.break_off(id, Outcome::Reset, now);
             }
@@ -107,16 +114,19 @@ impl Server {
             .links
             .iter_mut()
             .filter(|it| it.kind == LinkKind::Dependency && it.spec.to == service);
-        links.flat_map(|link| &mut link.pools).for_each(|pool| pool.idle = 0);
+        for pool in links.flat_map(|link| &mut link.pools) {
+            pool.idle -= Amount::Share(share).of(pool.idle);
+        }
     }
 
-    fn drop_clients(&mut self, now: Nanos) {
+    fn drop_clients(&mut self, share: Share, now: Nanos) {
+        self.close_share(share, now);
         let reset = Reply::new(Outcome::Reset);
         let connected = self.jobs.iter().filter_map(|(id, job)| match job.parent {
             Parent::Client(ticket) => Some((id, ticket)),
             _ => None,
         });
-        for (id, ticket) in connected.collect::<Vec<_>>() {
+        for (id, ticket) in Vec::from_iter(share.evenly_of(connected)) {
             // Cancelling one job may have let another run to its end.
             if self.jobs.contains(id) {
                 self.outputs.push(Output::Reply { ticket, reply: reset });
@@ -124,11 +134,11 @@ impl Server {
             }
         }
         let returning = self.to_clients.iter().map(|(id, (ticket, _))| (id, *ticket));
-        for (id, ticket) in returning.collect::<Vec<_>>() {
+        for (id, ticket) in Vec::from_iter(share.evenly_of(returning)) {
             self.to_clients.discard(id);
             self.outputs.push(Output::Reply { ticket, reply: reset });
         }
-        self.outputs.push(Output::ConnectionsDropped);
+        self.outputs.push(Output::ConnectionsDropped(share));
     }
 
     fn flush_queues(&mut self, service: u8, now: Nanos) {

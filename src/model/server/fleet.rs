@@ -35,6 +35,8 @@ pub struct Instance {
     /// Whether it is alive and has not been scaled away.
     in_service: bool,
     pub healthy: bool,
+    /// Whether a deploy keeps it out of the balancer, until it has restarted.
+    pub draining: bool,
     /// When its slow start ends.
     pub warm_at: Nanos,
     pub streak: CheckStreak,
@@ -282,6 +284,7 @@ impl Fleet {
             stalled: spec.is_stalled(index),
             busy: instance.busy,
             queued: instance.queue.waiting(),
+            connections: 0,
         };
         self.instances.iter().zip(0..spec.count).map(state).collect()
     }

@@ -6,7 +6,7 @@ use super::fleet::Startup;
 use super::job::{Job, JobState, Parent, Stage};
 use super::state::{Server, Service, Timer};
 use crate::model::request::{NONE, Request};
-use crate::model::settings::Trigger;
+use crate::model::settings::Role;
 use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::units::{Nanos, Purpose};
@@ -65,13 +65,18 @@ impl Server {
             let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
             let (instance, count) = (&fleet.instances[index as usize], spec.fleet.count);
             died.extend((instance.alive && !alive).then_some(index));
+            let is_back = alive && !instance.alive;
             let checked = spec.balancer.health.is_some();
             // A balancer that watches its requests learns of a death only from them.
             let unnoticed = spec.balancer.outlier.is_some() && (instance.healthy || now.is_zero());
             let healthy =
                 index < count && if checked { instance.healthy } else { alive || unnoticed };
             fleet.set_alive(index, alive, &spec.fleet, now);
+            fleet.instances[index as usize].draining &= !is_back;
             fleet.set_healthy(index, healthy, &spec.balancer, count, now);
+            if spec.role == Role::Backend && (!alive || index >= count) {
+                self.close_all_of(index, now);
+            }
         }
         if !died.is_empty() {
             self.fail_jobs_of_the_dead(number, instances.clone(), now);
@@ -82,10 +87,10 @@ impl Server {
 
     /// Whether an instance can take requests. Begins or ends its start-up calls as need be.
     fn is_ready(&mut self, number: u8, index: u32, now: Nanos) -> bool {
-        let Service { spec, fleet, rng, .. } = &mut self.services[usize::from(number)];
+        let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
         let instance = &mut fleet.instances[index as usize];
         let runs = index >= spec.fleet.down && instance.restarting_until <= now;
-        if !spec.uses.iter().any(|edge| matches!(edge.on, Trigger::Startup(_))) {
+        if !spec.calls_at_startup() {
             return runs;
         }
         if !runs || index >= spec.fleet.count {
@@ -101,27 +106,36 @@ impl Server {
             // The run begins with a fleet that is already up.
             Startup::Due if now.is_zero() => instance.startup = Startup::Done,
             Startup::Due => {
-                let rng = rng.on(Purpose::Startup).with(index.into()).with(now.0);
-                let request = Request {
-                    rng,
-                    call: rng.0 as u32,
-                    group: NONE,
-                    kind: NONE,
-                    ..Request::default()
-                };
-                let (id, job) = self.jobs.open(&request, Parent::Startup, number);
-                (job.stage, job.instance) = (Stage::Startup, index);
-                instance.startup = Startup::Calling(id);
-                self.timers.set(now, Timer::Starting(id));
+                let startup = Startup::Calling(self.begin_startup(number, index, now));
+                self.services[usize::from(number)].fleet.instances[index as usize].startup =
+                    startup;
+                return false;
             }
             Startup::Calling(_) | Startup::Done => {}
         }
         instance.startup == Startup::Done
     }
 
+    /// Opens the job that makes an instance's start-up calls.
+    pub(super) fn begin_startup(&mut self, number: u8, index: u32, now: Nanos) -> Handle {
+        let rng = self.services[usize::from(number)].rng;
+        let rng = rng.on(Purpose::Startup).with(index.into()).with(now.0);
+        let request =
+            Request { rng, call: rng.0 as u32, group: NONE, kind: NONE, ..Request::default() };
+        let (id, job) = self.jobs.open(&request, Parent::Startup, number);
+        (job.stage, job.instance) = (Stage::Startup, index);
+        self.timers.set(now, Timer::Starting(id));
+        id
+    }
+
     /// An instance whose start-up calls have failed crashes, and tries again after its restart.
     pub(super) fn end_startup(&mut self, id: Handle, succeeded: bool, now: Nanos) {
         let Job { service, instance, .. } = self.jobs[id];
+        let own = self.services[usize::from(service)].fleet.instances[instance as usize].startup;
+        if own != Startup::Calling(id) {
+            self.drop_startup(id, now);
+            return self.end_replacement(service, instance, succeeded, now);
+        }
         if !succeeded {
             return self.crash(service, instance, now);
         }
@@ -170,8 +184,9 @@ impl Server {
         }
     }
 
-    /// Starts blanket shedding at the moment that health crosses its line.
+    /// Lets a deploy go on, and starts blanket shedding at the moment that health crosses its line.
     pub(super) fn watch_health(&mut self, number: u8, now: Nanos) {
+        self.watch_deploy(number, now);
         let service = &mut self.services[usize::from(number)];
         let Some(shed) = &service.spec.balancer.shed else { return };
         let line = shed.healthy_below * f64::from(service.spec.fleet.count) - 1e-9;

@@ -58,8 +58,8 @@ pub struct Call {
     /// Whose budget, breaker and pool it uses: a proxy's client, or the calling instance.
     pub client: u32,
     pub attempts: u32,
-    /// The instance at which its last attempt failed.
-    pub failed_at: u32,
+    /// The instance that its last attempt went to.
+    pub last_instance: u32,
     /// Under nginx's rule, a bit for each of the first 64 instances that it has tried.
     pub tried: u64,
     pub link: u16,

@@ -6,13 +6,16 @@
 
 mod calling;
 pub mod capacity;
+mod connections;
 mod demand;
 mod dependencies;
+mod deploying;
 mod drive;
 mod effects;
 mod ejecting;
 mod events;
 mod fleet;
+mod holding;
 mod job;
 mod lifecycle;
 mod limits;

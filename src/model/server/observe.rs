@@ -123,7 +123,20 @@ impl Server {
 
     /// The backend's.
     pub fn instances(&self) -> Vec<InstanceState> {
-        self.instances_of(self.settings.backend_index())
+        let all = self.instances_of(self.settings.backend_index()).into_iter().zip(0..);
+        all.map(|(state, at)| InstanceState {
+            connections: self.connections.of(at).len() as u32,
+            ..state
+        })
+        .collect()
+    }
+
+    /// The most connections on one of the backend's instances, over their mean. `None` if it holds none.
+    pub fn connection_skew(&self) -> Option<f64> {
+        let count = self.settings.backend().fleet.count;
+        let each = || (0..count).map(|instance| self.connections.of(instance).len());
+        let all: usize = if self.connections.count() > 0 { each().sum() } else { 0 };
+        (all > 0).then(|| each().max().unwrap_or(0) as f64 * f64::from(count) / all as f64)
     }
 
     pub fn instances_of(&self, index: usize) -> Vec<InstanceState> {
@@ -212,8 +225,10 @@ impl Server {
         let known = self.capacities.take().unwrap_or_else(|| {
             let settings = self.known_settings();
             let fleet = |service: usize| &self.services[service].fleet;
-            let working =
-                |service, instance: u32| fleet(service).instances[instance as usize].workers > 0;
+            let working = |service, instance: u32| {
+                let instance = &fleet(service).instances[instance as usize];
+                instance.workers > 0 && !instance.draining
+            };
             let demand = Demand::with_misses(&settings, now, |service, cache| {
                 self.services[service].miss_share.latest.unwrap_or(cache.first_miss_share())
             });

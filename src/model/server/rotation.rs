@@ -36,6 +36,11 @@ impl Fleet {
         self.update_rotation(index, spec, count);
     }
 
+    pub fn set_draining(&mut self, index: u32, draining: bool, spec: &BalancerSpec, count: u32) {
+        self.instances[index as usize].draining = draining;
+        self.update_rotation(index, spec, count);
+    }
+
     fn update_rotation(&mut self, index: u32, spec: &BalancerSpec, count: u32) {
         let panic_below = f64::max(
             spec.health.as_ref().map_or(0.0, |health| health.panic_below),
@@ -49,7 +54,8 @@ impl Fleet {
         };
         (self.panicking, self.first_warm) = (panicking, None);
         for index in changed {
-            let wanted = index < count && (panicking || self.instances[index as usize].is_usable());
+            let instance = &self.instances[index as usize];
+            let wanted = index < count && !instance.draining && (panicking || instance.is_usable());
             self.balancer.set_in_rotation(index, wanted);
         }
     }

@@ -117,6 +117,11 @@ impl Server {
             let reply = &mut service.unreachable(job, Outcome::ConnectError);
             return self.finish(id, reply, now);
         }
+        if job.request.handshake
+            && service.fleet.balancer.connections(index) > service.spec.fleet.max_connections.0
+        {
+            return self.refuse_for_want_of_room(id, number, now);
+        }
         if service.can_crash {
             sweep_before_growing(&mut instance.sent, |id| self.jobs.contains(*id));
             instance.sent.push(id);
@@ -190,6 +195,9 @@ impl Server {
             service.fleet.balancer.closed(job.instance);
         }
         match job.parent {
+            Parent::Client(_) if job.request.handshake && reply.outcome.is_success() => {
+                self.end_handshake(id, reply, now)
+            }
             Parent::Client(ticket) if self.settings.latency.is_zero() => {
                 self.jobs.discard(id);
                 self.outputs.push(Output::Reply { ticket, reply: *reply });

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::capacity::Capacities;
+use super::connections::Connections;
+use super::deploying::Deploys;
 use super::effects::Effects;
 use super::fleet::Fleet;
 use super::job::Job;
@@ -15,7 +17,7 @@ use super::tally::{QueueWaits, ServerTally, ServiceTally, WorkerTime};
 use crate::model::caller::Caller;
 use crate::model::settings::{EdgeSpec, Role, ServiceSpec, Settings, Trigger};
 use crate::model::slab::{Handle, Slab};
-use crate::model::timeline::{Cursor, Timeline};
+use crate::model::timeline::{Cursor, ServiceAction, Timeline};
 use crate::model::timeouts::{BATCH, TimeoutQueue};
 use crate::model::timer_wheel::{TieBreak, TimerWheel};
 use crate::policy::autoscale::{Autoscaler, Reading};
@@ -23,7 +25,7 @@ use crate::policy::cache::Cache;
 use crate::policy::coalesce::Loads;
 use crate::policy::reply::{Layer, Reply};
 use crate::policy::spread::{Capacity, Spreader};
-use crate::units::{KeyedRng, Nanos, Purpose};
+use crate::units::{KeyedRng, Nanos, Purpose, Share};
 
 #[derive(Debug)]
 pub struct Server {
@@ -40,7 +42,7 @@ pub struct Server {
     pub(super) jobs: Slab<Job>,
     pub(super) calls: Slab<Call>,
     pub(super) dependencies: Slab<Dependencies>,
-    /// Replies on the network: to clients, by ticket, and to services, by job.
+    /// Replies on the network: to clients, by ticket, and by job, to services and for handshakes.
     pub(super) to_clients: Slab<(Handle, Reply)>,
     pub(super) to_services: Slab<(Handle, Reply)>,
     /// The jobs that waited for a load, and its failure, until they go on.
@@ -50,6 +52,9 @@ pub struct Server {
     pub(super) upstream: Option<Vec<UpstreamCommand>>,
     /// The backend's.
     pub(super) effects: Effects,
+    pub(super) connections: Connections,
+    /// The actions at time zero, where they must wait until the clients' connections are adopted.
+    pub(super) first_actions: Vec<(u8, ServiceAction)>,
     pub(super) maintenance_ends: Nanos,
     /// With the instances that work now. Worked out when first asked for.
     pub(super) capacities: Option<Capacities>,
@@ -68,6 +73,7 @@ pub struct Service {
     pub edges: Range<u16>,
     pub fleet: Fleet,
     pub scaling: Option<Scaling>,
+    pub deploys: Deploys,
     pub cache: Cache,
     pub miss_share: MissShare,
     pub loads: Loads<Handle>,
@@ -133,8 +139,12 @@ pub struct Branch {
 pub enum Output {
     /// Answer the request that came with this ticket. A `Reset` outcome closes its connection.
     Reply { ticket: Handle, reply: Reply },
-    /// Close every connection, and tell the clients.
-    ConnectionsDropped,
+    /// The same for a handshake that has succeeded. Its connection is to stay open.
+    Connected { ticket: Handle, reply: Reply, connection: Handle, client: u32 },
+    /// Close such a connection.
+    Disconnected { connection: Handle, client: u32 },
+    /// Close this share of all other connections, and tell the clients.
+    ConnectionsDropped(Share),
 }
 
 /// What the server asks of an engine that has a real server behind it.
@@ -168,6 +178,11 @@ pub enum Timer {
     HealthCheck { service: u8, instance: u32 },
     Restarted { service: u8, instance: u32 },
     DropConnections { service: u8 },
+    FirstActions,
+    Deploy { service: u8 },
+    Replacement { service: u8, instance: u32 },
+    LifetimeOver(Handle),
+    Closed,
 }
 
 /// A timer and the order in which it was set, which settles ties.
@@ -244,6 +259,7 @@ impl Server {
                 edges: balancer_link + 1..links.len() as u16,
                 fleet: Fleet::default(),
                 scaling: None,
+                deploys: Deploys::default(),
                 cache: Cache::default(),
                 miss_share: MissShare::default(),
                 loads: Loads::default(),
@@ -281,6 +297,8 @@ impl Server {
             outputs: Vec::new(),
             upstream: None,
             effects: Effects::default(),
+            connections: Connections::default(),
+            first_actions: Vec::new(),
             maintenance_ends: Nanos::NEVER,
             capacities: None,
             received: 0,

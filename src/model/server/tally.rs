@@ -203,6 +203,13 @@ pub struct InstanceState {
     pub stalled: bool,
     pub busy: u32,
     pub queued: u32,
+    /// The long-lived ones that it holds.
+    #[serde(default, skip_serializing_if = "holds_none")]
+    pub connections: u32,
+}
+
+fn holds_none(connections: &u32) -> bool {
+    *connections == 0
 }
 
 /// The attempts that reached one layer.

@@ -79,6 +79,7 @@ impl Server {
         }
         // No ticket has this handle, so the job's own reply goes to nobody.
         self.jobs[id].parent = Parent::Client(Handle::default());
+        self.jobs[id].request.handshake = false;
         let (head, job) = self.jobs.open(&request, parent, service);
         (job.instance, job.quota) = (instance, quota);
         self.finish(head, &mut reply, now);

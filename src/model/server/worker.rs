@@ -52,7 +52,7 @@ impl Server {
     }
 
     #[inline(always)]
-    fn refuse_for_want_of_room(&mut self, id: Handle, number: u8, now: Nanos) {
+    pub(super) fn refuse_for_want_of_room(&mut self, id: Handle, number: u8, now: Nanos) {
         let service = &mut self.services[usize::from(number)];
         service.tally.queue_full += 1;
         let reply = &mut service.overloaded(&self.jobs[id], now);

@@ -46,7 +46,7 @@ pub struct GroupSpec {
     pub cookies: bool,
     pub call: CallPolicy,
     pub connection: Connection,
-    /// How soon an idle client calls again after the server drops its connections.
+    /// How soon a client comes back after the server drops its connection. A connected group has one.
     pub reconnect: Option<Dist>,
     /// The kind of that call, if it is not drawn from the mix.
     pub reconnect_kind: Option<u8>,
@@ -58,12 +58,26 @@ pub struct GroupSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Arrival {
-    Once { within: Nanos },
-    Periodic { within: Nanos, every: Nanos },
-    Poisson { per_second: f64 },
-    Constant { per_second: f64 },
-    Loop { within: Nanos, think: Dist },
+    Once {
+        within: Nanos,
+    },
+    Periodic {
+        within: Nanos,
+        every: Nanos,
+    },
+    Poisson {
+        per_second: f64,
+    },
+    Constant {
+        per_second: f64,
+    },
+    Loop {
+        within: Nanos,
+        think: Dist,
+    },
     Trace(Arc<Trace>),
+    /// Each client holds a connection, and a call comes due when it is lost.
+    Connected,
 }
 
 /// Recorded arrivals, in order of time.
@@ -130,6 +144,12 @@ impl GroupSpec {
     /// The clients that this process keeps.
     pub fn slots(&self) -> u32 {
         self.share.slots(self.count)
+    }
+
+    /// The kind of a connected group's handshakes. Its other calls follow them by `then`.
+    #[inline]
+    pub fn handshake_kind(&self) -> Option<u8> {
+        matches!(self.arrival, Arrival::Connected).then(|| self.mix[0].0)
     }
 
     /// The kind of the call that has this randomness.

@@ -1,11 +1,13 @@
 //! Everything that a scenario sets, as it stands at one moment of the run.
 
 mod clients;
+mod deploy;
 mod edge;
 mod service;
 mod shard;
 
 pub use clients::{Arrival, Connection, GroupSpec, InFlightCap, KindSpec, Trace, TraceRequest};
+pub use deploy::DeploySpec;
 pub use edge::{EdgeSpec, OnFailure, Strip, Trigger};
 pub use service::{
     Abandoned, BalancerSpec, Degraded, FleetSpec, Role, ServiceSpec, ShedSpec, WorkSpec,
@@ -70,6 +72,10 @@ impl Settings {
         self.client_count() > CLIENTS_IN_CACHE
             && (self.groups.iter().any(in_clients)
                 || self.all_limits().any(|limit| limit.key == LimitKey::Client))
+    }
+
+    pub fn has_connected_clients(&self) -> bool {
+        self.groups.iter().any(|group| group.arrival == Arrival::Connected)
     }
 
     /// A start-up call of no kind is normal.

@@ -1,6 +1,6 @@
 //! A service: its limits, its balancer, its fleet, and the edges to what it uses.
 
-use super::edge::EdgeSpec;
+use super::edge::{EdgeSpec, Trigger};
 use crate::model::caller::CallPolicy;
 use crate::policy::autoscale::AutoscaleSpec;
 use crate::policy::balance::Balance;
@@ -45,6 +45,10 @@ impl ServiceSpec {
     #[inline]
     pub fn layer(&self, index: u8, part: Layer) -> Layer {
         if self.role == Role::Backend { part } else { Layer::Service(index) }
+    }
+
+    pub fn calls_at_startup(&self) -> bool {
+        self.uses.iter().any(|edge| matches!(edge.on, Trigger::Startup(_)))
     }
 
     /// The keys that lead to its own table in a scenario.
@@ -115,6 +119,10 @@ pub struct FleetSpec {
     pub degraded: Degraded,
     pub refusal_cost: Nanos,
     pub connection_cost: Nanos,
+    /// For each instance. Only a handshake is refused for it.
+    pub max_connections: Size,
+    /// How long an instance holds a connection before it closes it.
+    pub connection_lifetime: Option<Dist>,
     pub crash_above: Size,
     pub restart_delay: Nanos,
     pub restart_backoff: RestartBackoff,
@@ -236,6 +244,8 @@ impl Default for FleetSpec {
             degraded: Degraded::NONE,
             refusal_cost: Nanos::ZERO,
             connection_cost: Nanos::ZERO,
+            max_connections: Size::UNLIMITED,
+            connection_lifetime: None,
             crash_above: Size::UNLIMITED,
             restart_delay: Nanos::ZERO,
             restart_backoff: RestartBackoff::default(),

@@ -64,7 +64,10 @@ impl GroupSpec {
     pub(super) fn deals_calls(&self, shards: u32) -> bool {
         let is_open = !matches!(
             self.arrival,
-            Arrival::Once { .. } | Arrival::Periodic { .. } | Arrival::Loop { .. }
+            Arrival::Once { .. }
+                | Arrival::Periodic { .. }
+                | Arrival::Loop { .. }
+                | Arrival::Connected
         );
         is_open && (1..shards).contains(&self.count)
     }
@@ -140,6 +143,7 @@ impl GroupSpec {
                 per_second * window.min(self.until - self.start).secs()
             }
             Arrival::Once { within } => one_each_in(*within),
+            Arrival::Connected => count,
             Arrival::Periodic { every, .. } => one_each_in(*every),
             Arrival::Loop { think, .. } => one_each_in(think.mean()),
             Arrival::Trace(trace) => {

@@ -45,6 +45,12 @@ impl Timeline {
                     let count = count.div_ceil(merged[usize::from(service)]);
                     Action::OnService(service, ServiceAction::Restart(Amount::Count(count)))
                 }
+                Action::OnService(service, ServiceAction::Deploy(mut deploy)) => {
+                    if let Amount::Count(count) = &mut deploy.batch {
+                        *count = count.div_ceil(merged[usize::from(service)]);
+                    }
+                    Action::OnService(service, ServiceAction::Deploy(deploy))
+                }
                 Action::OnService(..) => action.clone(),
             };
             let actions = phase.actions.iter().map(action).collect();

@@ -27,10 +27,13 @@ pub fn merged(timeline: &Timeline, service: usize, divisor: f64) -> u32 {
                 Action::OnService(_, ServiceAction::Restart(amount)) => {
                     common = gcd(common, amount.of(fleet.count));
                 }
+                Action::OnService(_, ServiceAction::Deploy(deploy)) => {
+                    common = gcd(common, deploy.batch_size(fleet.count));
+                }
                 Action::Burst { .. }
                 | Action::OnService(
                     _,
-                    ServiceAction::DropConnections
+                    ServiceAction::DropConnections(_)
                     | ServiceAction::FlushQueues
                     | ServiceAction::FlushCache(_),
                 ) => {}
@@ -134,6 +137,7 @@ fn shrink_fleet(fleet: &mut FleetSpec, merged: u32, each: f64) {
     }
     fleet.refusal_cost = fleet.refusal_cost.scaled(slower);
     fleet.queue.places.0 = count(fleet.queue.places.0, each);
+    fleet.max_connections.0 = count(fleet.max_connections.0, each);
     fleet.crash_above.0 = count(fleet.crash_above.0, each);
 }
 

@@ -2,6 +2,7 @@
 
 mod axis;
 mod canvas;
+pub mod connections;
 mod events;
 pub mod graph;
 pub mod latency;

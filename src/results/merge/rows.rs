@@ -42,7 +42,8 @@ impl BinReader {
         if saved.len() != parts || saved.iter().flat_map(|it| &it.3).any(|it| it.0 >= BIN_STEPS) {
             return Err(Problem::Malformed("it is not a bin of this run"));
         }
-        let bin = |(tally, in_flight, waiting, steps)| ClientBin {
+        let bin = |SavedBin(tally, in_flight, waiting, steps, connected)| ClientBin {
+            connected,
             tally,
             in_flight,
             waiting,

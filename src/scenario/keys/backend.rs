@@ -29,6 +29,8 @@ keys! {
         uses: Uses, "The services that it calls, in order";
         refusal_cost: Nanos = "0s", "Worker time for each refusal by a limit or a queue, taken ahead of the queue";
         connection_cost: Nanos = "0s", "Worker time for each new connection";
+        max_connections: Size = "unlimited", "The backend's only. Connections that one instance takes, held or in use by a request. A handshake beyond them is refused, as by a full queue";
+        connection_lifetime: Dist, "The backend's only. How long an instance holds a connection before it closes it";
         down: Amount = "0", "Instances that are dead";
         degraded: Table<DegradedKeys>, "Some instances in worse condition than the rest";
         crash_above: Size = "unlimited", "An instance crashes when it would hold more requests than this";
@@ -118,6 +120,13 @@ pub fn fleet(keys: &BackendKeys, kinds: &Kinds, loads_misses: bool) -> Result<Fl
         degraded: keys.degraded.map(degraded)?.unwrap_or(Degraded::NONE),
         refusal_cost: keys.refusal_cost.get()?,
         connection_cost: keys.connection_cost.get()?,
+        max_connections: keys.max_connections.checked(|it| it.0 > 0, "be at least 1")?,
+        connection_lifetime: keys.connection_lifetime.map(|lifetime| {
+            let is_long = lifetime.mean() >= Nanos::SECOND;
+            keys.connection_lifetime
+                .require(is_long, "be at least 1s on average")
+                .map(|()| lifetime)
+        })?,
         crash_above: keys.crash_above.get()?,
         restart_delay: keys.restart_delay.get()?,
         restart_backoff: RestartBackoff {

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::ArrivalKind::{Constant, Loop, Once, Periodic, Poisson};
+use self::ArrivalKind::{Connected, Constant, Loop, Once, Periodic, Poisson};
 use super::budget::Owner;
 use super::protection::{BreakerKeys, InFlightKeys, ThrottleKeys, breaker, in_flight, throttle};
 use super::recovery::JudgingKeys;
 use super::requests::{Kinds, MixKeys};
 use super::retry::{RetryingKeys, call_policy};
+use super::stream::{StreamKeys, stream};
 use crate::model::settings::{
     Arrival, CallPolicy, Connection, GroupShare, GroupSpec, Settings, Trace,
 };
@@ -27,7 +28,7 @@ use crate::scenario::{bounds, text, trace};
 keys! {
     ClientKeys("clients", Role::Switched("arrival")) {
         count: Count = "1", "The number of clients, each with its own identity and state. Required if any limit or policy is per client";
-        arrival: Choice<ArrivalKind>, "How calls arrive. Required";
+        arrival: Choice<ArrivalKind>, "How calls arrive. With `connected`, each client holds a connection and calls when it is lost. Required";
         start: Nanos = "0s", "When the group starts making calls";
         until: TimeLimit, "When it stops making new ones";
         within: Nanos [Once, Periodic, Loop] = "0s", "`once`, `periodic`, `loop`: the clients start at random times, spread evenly over this long";
@@ -41,7 +42,7 @@ keys! {
         timeout: TimeLimit, "How long a client waits for the reply to one attempt";
         deadline: TimeLimit, "How long a whole call may take. A call gives up at once if its next wait would pass the deadline";
         connection: Choice<Connection> = "pooled", "Whether the group shares its open connections, each client keeps its own, or each attempt opens one. A pool opens another connection rather than wait";
-        reconnect: Dist, "When the server drops its connections, each client with no call under way makes one after this long";
+        reconnect: Dist, "How long a `connected` client waits before its first attempt, by default not at all. With another arrival, each client with no call under way makes one this long after `drop_connections`";
         reconnect_request: Node, "The kind of the call that `reconnect` makes, such as a login. By default it is drawn as any other";
         idempotency_key: bool = "false", "Whether all attempts of a call carry the same key, so that the server does its work only once";
         login_again_on: List<Pattern> = "401", "The outcomes after which a client goes back to its `first_request`, and then repeats the call once";
@@ -50,18 +51,20 @@ keys! {
         breaker: Table<BreakerKeys>, "A circuit breaker";
         throttle: Table<ThrottleKeys>, "A limit on the client's own sending";
         in_flight: Table<InFlightKeys>, "A cap on calls under way";
+        stream: StreamKeys;
         judging: JudgingKeys;
         retrying: RetryingKeys;
     }
 }
 
 choices! {
-    ArrivalKind { Once, Periodic, Poisson, Constant, Loop, Trace }
+    ArrivalKind { Once, Periodic, Poisson, Constant, Loop, Trace, Connected }
 }
 
 pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupSpec> {
     let arrival = arrival(keys, kinds, traces)?;
     let traced = if let Arrival::Trace(trace) = &arrival { trace.mix() } else { Vec::new() };
+    let is_connected = arrival == Arrival::Connected;
     let group = GroupSpec {
         name: keys.table.name.clone(),
         count: match &arrival {
@@ -81,7 +84,7 @@ pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupS
             ..call_policy(&keys.retrying, &keys.timeout, &keys.deadline, Owner::Clients)?
         },
         connection: keys.connection.get()?,
-        reconnect: keys.reconnect.optional()?,
+        reconnect: keys.reconnect.optional()?.or(is_connected.then_some(Dist::ZERO)),
         reconnect_kind: kinds.one(&keys.reconnect_request)?,
         throttle: keys.throttle.map(throttle)?,
         in_flight: keys.in_flight.map(in_flight)?,
@@ -94,6 +97,15 @@ pub fn group(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<GroupS
     let logs_in = group.first_kind.is_some() || !keys.login_again_on.is_set();
     keys.login_again_on.require(logs_in, "come with `first_request`")?;
     check_loop_can_wait(keys, &group)?;
+    if is_connected {
+        check_connected(keys)?;
+        stream(&keys.stream, None)?;
+    } else if keys.stream.protocol.is_set() {
+        let error = keys
+            .arrival
+            .error("this group's `protocol` or `preset` is for clients that hold a connection");
+        return Err(error.help("set arrival = \"connected\""));
+    }
     // These apply to any arrival, and are read with the run's plan.
     keys.judging.judged.raw();
     keys.judging.recovery.raw();
@@ -111,6 +123,7 @@ fn arrival(keys: &ClientKeys, kinds: &Kinds, traces: &Traces) -> Result<Arrival>
         Poisson => Arrival::Poisson { per_second: per_second(&keys.rate)? },
         Constant => Arrival::Constant { per_second: per_second(&keys.rate)? },
         Loop => Arrival::Loop { within: keys.within.get()?, think: keys.think.get()? },
+        Connected => Arrival::Connected,
         ArrivalKind::Trace => Arrival::Trace(traces.load(&keys.file, playback(keys, kinds)?)?),
     })
 }
@@ -182,6 +195,17 @@ pub fn group_number(groups: &[GroupSpec], name: &str, place: &Place) -> Result<u
         error.suggest(name, groups.iter().map(|group| group.name.as_str()))
     })?;
     Ok(number as u8)
+}
+
+/// A connected group is there for the whole run, and all its handshakes are of one kind.
+fn check_connected(keys: &ClientKeys) -> Result<()> {
+    let whole_run = "be left out: connected clients hold their connections for the whole run";
+    keys.start.require(keys.start.get()?.is_zero(), whole_run)?;
+    keys.until.require(!keys.until.is_set(), whole_run)?;
+    let one_kind = "be left out: name the handshake's kind in `request`, and what follows it in that kind's `then`";
+    keys.kinds.mix.require(!keys.kinds.mix.is_set(), one_kind)?;
+    keys.kinds.first_request.require(!keys.kinds.first_request.is_set(), one_kind)?;
+    keys.reconnect_request.require(!keys.reconnect_request.is_set(), one_kind)
 }
 
 /// A closed loop whose calls can fail without being sent needs a pause, or time stands still.

@@ -56,9 +56,12 @@ pub fn objectives(
     }
     let (requests, mut segments) = (keys.system.requests.get()?, Vec::new());
     for (group, of_group) in all.iter_mut().enumerate() {
+        let handshake = groups[group].handshake_kind().map(usize::from);
+        of_group.handshakes = handshake.is_some();
         for kind in timeline.kinds_of(group).into_iter().map(usize::from) {
             let Some(request) = requests.get(kind) else { continue };
             let objective = objective_of_kind(&request.recovery.get()?, *of_group)?;
+            let objective = Objective { handshakes: handshake == Some(kind), ..objective };
             match kinds.len() {
                 1 => *of_group = objective,
                 _ => segments.push(Segment { group, kind, objective }),

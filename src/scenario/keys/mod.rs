@@ -20,6 +20,7 @@ mod refusal;
 pub(super) mod requests;
 mod retry;
 mod services;
+pub(super) mod stream;
 pub(super) mod system;
 
 use super::field::Keys;

@@ -34,6 +34,7 @@ pub fn objective(
         closed_loop,
         patience: own.patience.or(&shared.patience).get()?,
         counts_duplicates: false,
+        handshakes: false,
     })
 }
 

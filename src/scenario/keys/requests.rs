@@ -2,6 +2,7 @@
 
 use super::http::{self, HttpKeys, HttpSpec};
 use super::recovery::RecoveryKeys;
+use super::stream::MessageKeys;
 use crate::model::settings::{KindSpec, Priority};
 use crate::scenario::bounds;
 use crate::scenario::error::{Place, Result};
@@ -19,6 +20,7 @@ keys! {
         then: Node, "The kind of call that the client makes at once when one of this kind succeeds";
         recovery: Table<RecoveryKeys>, "What counts as healthy for calls of this kind, where that is not as for their group";
         http: HttpKeys;
+        messages: MessageKeys;
     }
     MixKeys("mix", Role::Plain) {
         request: Node, "The kind of all its calls";

@@ -25,6 +25,7 @@ keys! {
     }
     RetryKeys("retry", Role::Plain) {
         rule: RuleKeys;
+        from_start: bool = "false", "Whether a wait counts from the start of the attempt that failed, as in gRPC, rather than from its end";
         when: ByOutcome<Table<RuleKeys>>, "Any of the keys above for one outcome in `on`, as in `when.429`, `when.5xx` or `when.timeout`. The narrowest match applies";
     }
     RuleKeys("rule", Role::ForOutcome) {
@@ -33,8 +34,9 @@ keys! {
         except: List<Pattern>, "Outcomes in `on` that are not retried after all";
         needs_hint: List<Pattern>, "Outcomes in `on` that are retried only with a hint";
         reads_body: bool = "false", "Whether the client stops retrying at a spend limit, which only the reply's body reveals";
-        backoff: Choice<CurveKind> = "exponential", "The wait before retry n. In the order of the choices, it is `base` × `factor`^(n−1), `base` × n^`power`, `base`, or nothing";
+        backoff: Choice<CurveKind> = "exponential", "The wait before retry n. In the order of the choices, it is `base` × `factor`^(n−1), `base` × n^`power`, `base`, nothing, or the nth of `waits`";
         base: Nanos = "100ms", "The first wait";
+        waits: List<Dist>, "For a `list`: the waits in order, such as `[\"2s\", \"10s\", \"30s\"]`. The last repeats";
         factor: f64 = "2", "How much an `exponential` backoff grows with each retry";
         power: f64 = "2", "The exponent of a `polynomial` backoff";
         cap: TimeLimit, "The longest backoff";
@@ -42,6 +44,7 @@ keys! {
         floor: Nanos = "0s", "The shortest backoff, after jitter";
         immediate_first: bool = "false", "Whether the first retry goes without a wait";
         jitter: Jitter = "none", "How the backoff is made random. It can also be a range of multipliers, such as `\"0.75..1\"`. `decorrelated` and `polly` replace the `backoff` curve";
+        jitter_once: bool = "false", "Whether one draw of the multiplier serves all of a call's waits. A connected client keeps its draw, and uses it for `reconnect` too";
         add_jitter: Dist = "0s", "A time that is added to the backoff, such as `\"0s..1s\"`";
         on_hint: Choice<OnHint> = "exact", "What a hint does. With `exact` it replaces the backoff and its jitter. With `floor` or `ceiling` it bounds the backoff, and with `base` it is the backoff's base. Required if there is jitter";
         hint_jitter: Dist = "0s", "A time that is added to a wait that follows a hint";
@@ -62,7 +65,7 @@ keys! {
 }
 
 choices! {
-    CurveKind { Exponential, Polynomial, Constant, None }
+    CurveKind { Exponential, Polynomial, Constant, None, List }
     JitterKind { None, Full, Equal, Decorrelated, Polly }
 }
 
@@ -119,7 +122,11 @@ fn policy(keys: RetryKeys) -> Result<RetryPolicy> {
     let default = rule(&keys.rule)?;
     let exceptions = keys.when.get()?.into_iter();
     let when = exceptions.map(|(outcome, own)| Ok((outcome, rule(&own.table.over(&keys.table))?)));
-    Ok(RetryPolicy { default, when: when.collect::<Result<_>>()? })
+    Ok(RetryPolicy {
+        default,
+        when: when.collect::<Result<_>>()?,
+        from_start: keys.from_start.get()?,
+    })
 }
 
 fn rule(keys: &RuleKeys) -> Result<Rule> {
@@ -168,16 +175,23 @@ fn rule(keys: &RuleKeys) -> Result<Rule> {
 
 fn backoff(keys: &RuleKeys) -> Result<Backoff> {
     let (factor, power) = (keys.factor.get()?, keys.power.get()?);
-    let curve = match keys.backoff.get()? {
+    let waits = keys.waits.get()?;
+    // A list of waits needs no word of its own.
+    let unsaid = !keys.backoff.is_set() && !waits.is_empty();
+    let curve = match if unsaid { CurveKind::List } else { keys.backoff.get()? } {
         CurveKind::Exponential => Curve::Exponential { factor },
         CurveKind::Polynomial => Curve::Polynomial { power },
         CurveKind::Constant => Curve::Constant,
         CurveKind::None => Curve::None,
+        CurveKind::List => Curve::Listed,
     };
+    keys.waits.require(curve != Curve::Listed || !waits.is_empty(), "list at least one wait")?;
     let jitter = keys.jitter.get()?;
     Ok(Backoff {
         curve,
         base: keys.base.get()?,
+        waits: if curve == Curve::Listed { waits } else { Vec::new() },
+        jitter_once: keys.jitter_once.get()?,
         cap: keys.cap.get()?,
         cap_after_jitter: keys.cap_after_jitter.get()?,
         floor: keys.floor.get()?,

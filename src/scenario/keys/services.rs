@@ -56,6 +56,11 @@ pub fn add_services(
             uses,
         };
         check_triggers(keys, &service)?;
+        if *role != Role::Backend {
+            let must = "be set in [backend], whose instances hold the clients' connections";
+            keys.max_connections.require(!keys.max_connections.is_set(), must)?;
+            keys.connection_lifetime.require(!keys.connection_lifetime.is_set(), must)?;
+        }
         all.push(service);
     }
     Ok(())

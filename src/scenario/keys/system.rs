@@ -9,9 +9,10 @@ use super::proxy::{BalancerKeys, HopKeys, hop};
 use super::refusal::{RefusalKeys, refusal};
 use super::requests::{Kinds, Requests};
 use super::services::{ServiceKeys, ServiceTables, add_services, check_graph};
+use super::stream::{StreamSpec, stream};
 use crate::model::server::Demand;
 use crate::model::server::capacity::Capacities;
-use crate::model::settings::{MaintenanceSpec, Role, Settings, Shard};
+use crate::model::settings::{GroupSpec, MaintenanceSpec, Role, Settings, Shard};
 use crate::policy::refusal::{HintFormat, RefusalSpec, RetryAfter};
 use crate::scenario::bounds;
 use crate::scenario::error::Result;
@@ -82,6 +83,16 @@ pub fn settings(keys: &SystemKeys, traces: &Traces) -> Result<Settings> {
     check_tries(server, &settings)?;
     check_spread(server, &tables, &settings)?;
     Ok(settings)
+}
+
+/// By group. Only a connected one has any.
+pub fn stream_specs(keys: &SystemKeys, groups: &[GroupSpec]) -> Result<Vec<Option<StreamSpec>>> {
+    let kinds = keys.requests.get()?;
+    let of = |(keys, group): (&ClientKeys, &GroupSpec)| {
+        let kind = group.handshake_kind().map(|kind| kinds.get(usize::from(kind)));
+        kind.map(|kind| stream(&keys.stream, kind.map(|kind| &kind.messages))).transpose()
+    };
+    keys.clients.get()?.iter().zip(groups).map(of).collect()
 }
 
 fn maintenance(keys: MaintenanceKeys) -> Result<MaintenanceSpec> {

@@ -1,5 +1,6 @@
 //! Warnings about settings that are valid, but probably not what was meant.
 
+mod connections;
 mod contract;
 mod herd;
 mod no_effect;

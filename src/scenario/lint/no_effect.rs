@@ -1,5 +1,6 @@
 //! Lints for settings that are valid but can have no effect, so that the run is not what was meant.
 
+use super::connections;
 use super::warning::{Lint, LintKind};
 use crate::model::settings::{Arrival, GroupSpec, Settings};
 use crate::policy::outcome::Pattern;
@@ -16,7 +17,7 @@ pub fn no_effect(variant: &Variant) -> Vec<Lint> {
     let (duration, always) = (variant.plan.duration, |test: &dyn Fn(&Settings) -> bool| {
         variant.timeline.settings().all(test)
     });
-    let mut lints = Vec::new();
+    let mut lints = connections::lints(variant);
     let never_waits = |it: &Settings| {
         let stalls = it.backend().fleet.stalled || it.backend().fleet.degraded.stalled;
         it.backend().fleet.queue.places != Size::UNLIMITED

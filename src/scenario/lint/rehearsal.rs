@@ -57,6 +57,7 @@ impl Rehearsal {
         }
         let mut clients = Clients::new(Arc::clone(&variant.timeline), variant.seed);
         let mut server = Server::new(Arc::clone(&variant.timeline), variant.seed);
+        clients.connect(|client| server.adopt(Nanos::ZERO, client).is_some(), &mut seen);
         let mut jobs: Vec<Handle> = Vec::new();
         for _ in 0..STEPS {
             let now = clients.next_wake().min(server.next_wake());
@@ -73,12 +74,17 @@ impl Rehearsal {
                         jobs[flight.slot()] = server.accept(now, request, flight);
                     }
                     Some(Command::Abandon { flight }) => server.abandon(now, jobs[flight.slot()]),
-                    None => {}
+                    Some(Command::Close) | None => {}
                 }
             }
             server.drain_outputs(|output| match output {
-                Output::Reply { ticket, reply } => clients.reply(now, *ticket, reply, &mut seen),
-                Output::ConnectionsDropped => clients.connections_dropped(now),
+                Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
+                    clients.reply(now, *ticket, reply, &mut seen)
+                }
+                Output::Disconnected { client, .. } => {
+                    clients.connection_lost(now, *client, &mut seen)
+                }
+                Output::ConnectionsDropped(share) => clients.connections_dropped(now, *share),
             });
         }
         Self { limits: server.limit_counts(), ..seen }

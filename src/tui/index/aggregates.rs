@@ -16,6 +16,8 @@ pub struct Traffic {
     pub ended: Stack<5>,
     /// In flight, waiting to retry.
     pub open: Stack<2>,
+    /// Zero with no connected group.
+    pub connected: Stack<1>,
     pub calls: f64,
     pub gave_up: f64,
 }
@@ -30,6 +32,7 @@ impl Aggregate for Traffic {
         let (http_5xx, other) = (of(Http503) + of(Other5xx), of(OtherStatus) + of(Connection));
         self.ended.add([of(Success), of(Http429), http_5xx, of(Timeout), other].map(number));
         self.open.add([bin.in_flight, bin.waiting].map(number));
+        self.connected.add([number(bin.connected.unwrap_or(0))]);
         self.calls += number(tally.calls);
         self.gave_up += number(tally.gave_up);
     }
@@ -38,6 +41,7 @@ impl Aggregate for Traffic {
         self.sent.merge(&later.sent);
         self.ended.merge(&later.ended);
         self.open.merge(&later.open);
+        self.connected.merge(&later.connected);
         self.calls += later.calls;
         self.gave_up += later.gave_up;
     }

@@ -102,6 +102,10 @@ impl<'a> VariantView<'a> {
         self.last_bin(&self.variant.series.clients, time)
     }
 
+    pub fn has_connected_clients(&self) -> bool {
+        self.plan.objectives.iter().any(|objective| objective.handshakes)
+    }
+
     pub fn server_at(&self, time: Nanos) -> Option<&'a ServerState> {
         self.last_bin(&self.variant.series.server, time)
     }

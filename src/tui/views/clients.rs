@@ -7,8 +7,8 @@ use ratatui::layout::Rect;
 
 use super::panes::{Pane, Panes, PlotArea};
 use super::plot::{self, PlotColumn};
-use super::totals::count;
-use super::{FrameLayout, ViewContext, notice};
+use super::totals::{connections, count};
+use super::{FrameLayout, ViewContext, levels, notice};
 use crate::metrics::Metric;
 use crate::model::clients::{ClientTally, GroupState};
 use crate::tui::index::VariantView;
@@ -49,6 +49,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
         note.iter().for_each(|note| _ = RowWriter::new(cells, end).at_end(note));
         plots.push((body, variant));
     }
+    levels::draw(&levels::OF_CLIENTS, &panes, cells, &mut plots);
     plot::stacks(&panes, cells, &plots, &OPEN, |variant, span| {
         PlotColumn::of(variant.traffic(span).open.layers(ctx.controls.mean))
     });
@@ -75,6 +76,9 @@ fn figures(variant: &VariantView, time: Nanos) -> Vec<Phrase> {
     let level = |kind: usize| {
         OPEN[kind].swatch().and(" ", PLAIN).join(count(levels[kind] as f64, OPEN[kind].name))
     };
+    if let Some(connections) = connections(variant, time) {
+        return [connections, vec![level(1), level(0)]].concat();
+    }
     let gave_up = variant.traffic(&(Nanos::ZERO..time)).gave_up;
     vec![level(1), level(0), count(gave_up, Metric::GaveUp.label())]
 }

@@ -11,7 +11,7 @@ use crate::tui::index::VariantView;
 use crate::tui::paint::{BarStyle, DOTS, Phrase, RowWriter, SOLID, shade, take_right, timestamp};
 use crate::tui::theme::{BLUE, GREY, MUTED, ORANGE, RED};
 use crate::units::Nanos;
-use crate::units::text::percent;
+use crate::units::text::{grouped, percent};
 
 const DEPTH: [BarStyle; 2] =
     [BarStyle::new("in service", BLUE, DOTS), BarStyle::new("queued", ORANGE, SOLID)];
@@ -29,7 +29,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
     }
     let panes = Panes::new(ctx, area, side_width(ctx, area));
     let (axis, mut lower) = (panes.axis, plot::bodies(&panes));
-    levels::draw(&panes, cells, &mut lower);
+    levels::draw(&levels::OF_FLEET, &panes, cells, &mut lower);
     let work_first = ctx.controls.alternate();
     if lower.iter().all(|(body, _)| body.plot.height >= ROOM_FOR_BOTH) {
         let upper: Vec<_> = lower
@@ -130,6 +130,13 @@ fn figures(variant: &VariantView, time: Nanos) -> Vec<Phrase> {
         count(server.backlog.saturating_sub(server.queued).into(), DEPTH[0].name),
         share(2),
     ];
-    figures.splice(1..1, limit);
+    figures.splice(1..1, limit.into_iter().chain(connections(variant, time)));
     figures
+}
+
+/// The range of the connections that the instances hold, if they hold any.
+fn connections(variant: &VariantView, time: Nanos) -> Option<Phrase> {
+    let each = variant.fleet_frame(time)?.instances.iter().map(|it| u64::from(it.0.connections));
+    let (fewest, most) = (each.clone().min()?, each.max().filter(|most| *most > 0)?);
+    Some(Phrase::count(format!("{}-{}", grouped(fewest), grouped(most)), "connections each"))
 }

@@ -102,7 +102,11 @@ fn describe(mut writer: RowWriter, instance: &InstanceState) {
     if !matches!(state, Status::Busy | Status::Queued(_)) {
         writer.text(name, style).skip(GAP);
     }
-    let figures = [(instance.queued, "queued"), (instance.busy, "in service")];
+    let figures = [
+        (instance.connections, "connected"),
+        (instance.queued, "queued"),
+        (instance.busy, "in service"),
+    ];
     let present = figures.into_iter().filter(|figure| figure.0 > 0);
     writer.phrases(present.map(|(count, of)| Phrase::count(grouped(count.into()), of)));
 }

@@ -1,25 +1,35 @@
-//! Strips under the fleet's plots, for what its control loops move.
+//! Strips under a view's plots, for a level that moves: instances, a limit, or connected clients.
+
+use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 
 use super::panes::{Panes, PlotArea};
 use super::plot::{self, PlotColumn};
 use crate::metrics::Stack;
-use crate::tui::index::{Load, VariantView};
+use crate::tui::index::VariantView;
 use crate::tui::paint::{BarStyle, RowWriter, SOLID};
 use crate::tui::theme::{PURPLE, TEAL};
+use crate::units::Nanos;
 
 /// A heading and two rows.
 const LEAST_HEIGHT: u16 = 3;
 
-struct Level {
+pub struct Level {
     heading: &'static str,
     style: BarStyle,
     is_moved: fn(&VariantView) -> bool,
-    of: fn(&Load) -> &Stack<1>,
+    of: fn(&VariantView, &Range<Nanos>) -> Stack<1>,
 }
 
-const LEVELS: [Level; 2] = [
+pub const OF_CLIENTS: [Level; 1] = [Level {
+    heading: "clients connected",
+    style: BarStyle::new("connected", TEAL, SOLID),
+    is_moved: |variant| variant.has_connected_clients(),
+    of: |variant, span| variant.traffic(span).connected,
+}];
+
+pub const OF_FLEET: [Level; 2] = [
     Level {
         heading: "instances up",
         style: BarStyle::new("instances", TEAL, SOLID),
@@ -27,19 +37,24 @@ const LEVELS: [Level; 2] = [
             variant.scenario["backend"]["autoscale"].is_object()
                 || !variant.scenario["balancer"]["health_check"]["restart_after"].is_null()
         },
-        of: |load| &load.instances,
+        of: |variant, span| variant.load(span).instances,
     },
     Level {
         heading: "adaptive limit",
         style: BarStyle::new("limit", PURPLE, SOLID),
         is_moved: |variant| variant.load(&variant.so_far()).limit.total() > 0.0,
-        of: |load| &load.limit,
+        of: |variant, span| variant.load(span).limit,
     },
 ];
 
 /// Takes the strips that apply, and that there is room for, from the foot of each body.
-pub fn draw(panes: &Panes, cells: &mut Buffer, bodies: &mut [(PlotArea, &VariantView)]) {
-    for level in LEVELS.iter().filter(|level| panes.ctx.variants.iter().any(level.is_moved)) {
+pub fn draw(
+    levels: &[Level],
+    panes: &Panes,
+    cells: &mut Buffer,
+    bodies: &mut [(PlotArea, &VariantView)],
+) {
+    for level in levels.iter().filter(|level| panes.ctx.variants.iter().any(level.is_moved)) {
         if bodies.iter().any(|(body, _)| body.plot.height < LEAST_HEIGHT + 2) {
             return;
         }
@@ -52,7 +67,7 @@ pub fn draw(panes: &Panes, cells: &mut Buffer, bodies: &mut [(PlotArea, &Variant
             strips.push((strip, *variant));
         }
         plot::stacks(panes, cells, &strips, std::slice::from_ref(&level.style), |variant, span| {
-            PlotColumn::of((level.of)(&variant.load(span)).layers(true))
+            PlotColumn::of((level.of)(variant, span).layers(true))
         });
     }
 }

@@ -25,6 +25,18 @@ pub fn figures(ctx: &ViewContext, axis: TimeAxis, variant: &VariantView) -> Vec<
     }
 }
 
+/// How the connected clients stand at a time, if there are any.
+pub fn connections(variant: &VariantView, time: Nanos) -> Option<Vec<Phrase>> {
+    let tally = variant.client_frame(time)?.totals().connections?;
+    let connected = variant.clients_at(time).and_then(|bin| bin.connected);
+    let offline = seconds(tally.offline_s / tally.clients.max(1) as f64);
+    Some(vec![
+        count(connected.unwrap_or(tally.connected) as f64, "connected"),
+        count(tally.stranded as f64, Metric::Stranded.label()),
+        Phrase::count(offline, "offline each"),
+    ])
+}
+
 fn running(variant: &VariantView) -> Vec<Phrase> {
     let traffic = variant.traffic(&variant.so_far());
     let waiting = variant.clients_at(variant.now).map_or(0, |bin| bin.waiting);
@@ -42,6 +54,11 @@ fn running(variant: &VariantView) -> Vec<Phrase> {
         Phrase::named("peak", format!("{}/s", rounded(variant.per_second(traffic.sent.peak)))),
         count(waves.len() as f64, if waves.len() == 1 { "wave " } else { "waves" }),
     ];
+    if let Some(connections) = connections(variant, variant.now) {
+        // Where all calls are handshakes, these say what the first two would.
+        let has_only_those = variant.plan.each_part().all(|part| part.objective.handshakes);
+        figures.splice(..if has_only_those { 2 } else { 0 }, connections);
+    }
     // The last few waves give the period, and cost the same however many came before.
     let period = wave_period(&waves[waves.len().saturating_sub(32)..]).filter(|_| waves.len() > 2);
     figures.extend(period.map(|period| Phrase::count(seconds(period.secs()), "apart")));

@@ -214,7 +214,7 @@ impl ClientDriver {
             Command::Replace(timeline) => state.clients.replace_timeline(timeline),
             Command::ConnectionsDropped => {
                 state.pool = Pool::default();
-                state.clients.connections_dropped(now);
+                state.clients.connections_dropped(now, crate::units::Share::ALL);
             }
             Command::Stop => state.end = now + Nanos(1),
             Command::Start(_) => {}

@@ -124,7 +124,7 @@ impl ClientState {
                     let lost = (left.unwrap_or(wake) - due) + (wake - needed);
                     self.generator.stalls.count_timeout(lost, wake - due);
                 }
-                None => {}
+                Some(Command::Close) | None => {}
             }
         }
     }

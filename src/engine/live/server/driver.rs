@@ -153,12 +153,13 @@ impl ServerDriver {
             self.upstream_waker.take().into_iter().for_each(Waker::wake);
         }
         self.server.drain_outputs(|output| match *output {
-            Output::Reply { ticket, reply } => {
+            Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
                 let Some(waiting) = self.waiting.get_mut(ticket) else { return };
                 waiting.reply = Some(reply);
                 waiting.waker.take().into_iter().for_each(Waker::wake);
             }
-            Output::ConnectionsDropped => {
+            Output::Disconnected { .. } => {}
+            Output::ConnectionsDropped(_) => {
                 self.connections.close_all();
                 self.dropped = true;
             }

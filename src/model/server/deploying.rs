@@ -1,0 +1,196 @@
+//! A deploy replaces a service's instances, batch by batch.
+//!
+//! Without `surge` a batch drains, restarts, and is waited for. With it, the replacements start
+//! first, and then take their old instances' places while those drain.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::job::{Job, Stage};
+use super::state::{Server, Service, Timer};
+use crate::model::settings::{DeploySpec, Role};
+use crate::model::slab::Handle;
+use crate::policy::outcome::Outcome;
+use crate::units::Nanos;
+
+#[derive(Debug, Default)]
+pub struct Deploys {
+    /// The one under way, and those that wait for it to end.
+    specs: VecDeque<DeploySpec>,
+    batch: Range<u32>,
+    step: Step,
+}
+
+#[derive(Debug, Default)]
+enum Step {
+    /// Before the next batch.
+    #[default]
+    Pausing,
+    /// So many replacements are not ready yet.
+    Surging(u32),
+    Draining(Drain),
+    /// The instances before this one are ready again.
+    Restarting(u32),
+}
+
+#[derive(Debug)]
+struct Drain {
+    began: Nanos,
+    /// What the old instances held then. The first `closed` connections have had their turn.
+    connections: Vec<Handle>,
+    closed: usize,
+    /// Kept only under `surge`, where no restart ends them.
+    jobs: Vec<Handle>,
+}
+
+impl Server {
+    pub(super) fn deploy(&mut self, number: u8, spec: DeploySpec, now: Nanos) {
+        let deploys = self.deploys(number);
+        deploys.specs.push_back(spec);
+        if deploys.specs.len() == 1 {
+            self.begin_batch(number, now);
+        }
+    }
+
+    /// A pause is over, or a drain has something to do.
+    pub(super) fn continue_deploy(&mut self, number: u8, now: Nanos) {
+        match std::mem::take(&mut self.deploys(number).step) {
+            Step::Draining(drain) => self.drain(number, drain, now),
+            Step::Pausing | Step::Surging(_) | Step::Restarting(_) => self.begin_batch(number, now),
+        }
+    }
+
+    /// A replacement runs, and makes its start-up calls if it has any.
+    pub(super) fn start_replacement(&mut self, number: u8, index: u32, now: Nanos) {
+        match self.services[usize::from(number)].spec.calls_at_startup() {
+            true => _ = self.begin_startup(number, index, now),
+            false => self.end_replacement(number, index, true, now),
+        }
+    }
+
+    /// One that has failed to start tries again, and its old instance serves on.
+    pub(super) fn end_replacement(&mut self, number: u8, index: u32, ready: bool, now: Nanos) {
+        let Service { spec, fleet, tally, deploys, .. } = &mut self.services[usize::from(number)];
+        if !ready {
+            tally.crashes += 1;
+            let crash_loop = &mut fleet.instances[index as usize].crash_loop;
+            let wait = crash_loop.crashed(spec.fleet.restart_backoff, Nanos::ZERO);
+            let again = Timer::Replacement { service: number, instance: index };
+            self.timers.set(now + wait + spec.fleet.restart_delay, again);
+        } else if let Step::Surging(left) = &mut deploys.step {
+            *left -= 1;
+            if *left == 0 {
+                self.begin_drain(number, now);
+            }
+        }
+    }
+
+    /// For whenever an instance may have become ready.
+    pub(super) fn watch_deploy(&mut self, number: u8, now: Nanos) {
+        let Service { spec, fleet, deploys, .. } = &mut self.services[usize::from(number)];
+        let Step::Restarting(next) = &mut deploys.step else { return };
+        // One that is down, or has been scaled away, will not come back for being waited for.
+        let is_awaited = |index: &u32| {
+            let instance = &fleet.instances[*index as usize];
+            (spec.fleet.down..spec.fleet.count).contains(index)
+                && !(instance.alive && instance.healthy)
+        };
+        match (*next..deploys.batch.end).find(is_awaited) {
+            Some(awaited) => *next = awaited,
+            None => self.end_batch(number, now),
+        }
+    }
+
+    fn deploys(&mut self, number: u8) -> &mut Deploys {
+        &mut self.services[usize::from(number)].deploys
+    }
+
+    fn begin_batch(&mut self, number: u8, now: Nanos) {
+        let Service { spec, deploys, .. } = &mut self.services[usize::from(number)];
+        let count = spec.fleet.count;
+        if deploys.batch.end >= count {
+            deploys.specs.pop_front();
+            deploys.batch = 0..0;
+        }
+        let (Some(deploy), first) = (deploys.specs.front(), deploys.batch.end) else { return };
+        deploys.batch = first..count.min(first + deploy.batch_size(count));
+        if !deploy.surge {
+            return self.begin_drain(number, now);
+        }
+        deploys.step = Step::Surging(deploys.batch.len() as u32);
+        for instance in deploys.batch.clone() {
+            let start = Timer::Replacement { service: number, instance };
+            self.timers.set(now + spec.fleet.restart_delay, start);
+        }
+    }
+
+    fn begin_drain(&mut self, number: u8, now: Nanos) {
+        let Service { spec, fleet, deploys, .. } = &mut self.services[usize::from(number)];
+        let (batch, surge) = (deploys.batch.clone(), deploys.specs[0].surge);
+        let mut connections = Vec::new();
+        for index in batch.clone() {
+            let own = if spec.role == Role::Backend { self.connections.of(index) } else { &[] };
+            connections.extend(own);
+            if surge {
+                fleet.instances[index as usize].warm_at = now + spec.balancer.slow_start;
+                own.iter().for_each(|_| fleet.balancer.closed(index));
+                if spec.role == Role::Backend {
+                    self.connections.detach(index);
+                }
+            }
+            fleet.set_draining(index, !surge, &spec.balancer, spec.fleet.count);
+        }
+        // They were opened on the instances in turn, so in this order all drain together.
+        connections.sort_unstable();
+        let is_old = |job: &Job| {
+            (job.service, job.stage) == (number, Stage::Instance) && batch.contains(&job.instance)
+        };
+        let jobs = self.jobs.iter().take_while(|_| surge).filter(|(_, job)| is_old(job));
+        let jobs = jobs.map(|(id, _)| id).collect();
+        self.capacities = None;
+        self.drain(number, Drain { began: now, connections, closed: 0, jobs }, now);
+    }
+
+    fn drain(&mut self, number: u8, mut drain: Drain, now: Nanos) {
+        let DeploySpec { drain: length, surge, .. } = self.deploys(number).specs[0];
+        let (began, all) = (drain.began, drain.connections.len() as f64);
+        let turn = |closed: usize| began + length.scaled(((closed as f64 + 0.5) / all).min(1.0));
+        while let Some(&connection) = drain.connections.get(drain.closed)
+            && turn(drain.closed) <= now
+        {
+            self.close(connection, now);
+            drain.closed += 1;
+        }
+        if now < turn(drain.closed) {
+            self.timers.set(turn(drain.closed), Timer::Deploy { service: number });
+            self.deploys(number).step = Step::Draining(drain);
+        } else if surge {
+            self.stop_old_jobs(number, drain.jobs, now);
+            self.end_batch(number, now);
+        } else {
+            let batch = self.deploys(number).batch.clone();
+            self.deploys(number).step = Step::Restarting(batch.start);
+            self.restart(number, batch, Nanos::ZERO, now);
+        }
+    }
+
+    fn stop_old_jobs(&mut self, number: u8, jobs: Vec<Handle>, now: Nanos) {
+        for id in jobs {
+            // One whose reply is on its way has left its instance.
+            let Some(job) = self.jobs.get(id).filter(|job| job.stage == Stage::Instance) else {
+                continue;
+            };
+            let reply = &mut self.services[usize::from(number)].unreachable(job, Outcome::Reset);
+            self.cut_short(id, reply, now);
+        }
+        self.deploys(number).batch.clone().for_each(|index| self.start_work(number, index, now));
+    }
+
+    fn end_batch(&mut self, number: u8, now: Nanos) {
+        let Service { spec, deploys, .. } = &mut self.services[usize::from(number)];
+        let is_last = deploys.batch.end >= spec.fleet.count;
+        let pause = if is_last { Nanos::ZERO } else { deploys.specs[0].pause };
+        deploys.step = Step::Pausing;
+        self.timers.set(now + pause, Timer::Deploy { service: number });
+    }
+}
