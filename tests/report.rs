@@ -6,10 +6,8 @@ use std::fs;
 use std::path::Path;
 
 use herdsim::metrics::{Engine, Generator, Run, RunInfo};
-use herdsim::report::format::Format;
-use herdsim::report::page;
-use herdsim::report::verdict::Verdict;
-use herdsim::study::Comparison;
+use herdsim::report::document::Detail;
+use herdsim::report::format::{Format, Results};
 use unicode_width::UnicodeWidthStr;
 
 const HERD: &str = include_str!("data/acceptance/herd.toml");
@@ -48,16 +46,17 @@ fn run(text: &str, seeds: u64) -> Run {
 
 /// The winner's name, and all the words.
 fn verdict(run: &Run) -> (Option<&str>, String) {
-    let Verdict { headline, details, winner } = Verdict::of(run, &Comparison::of(run));
-    (winner.map(|it| &*run.variants[it].name), format!("{headline}\n{}", details.join("\n")))
+    let Results { verdict, screen, .. } = Results::of(run, Detail::Screen);
+    let sentences = Vec::from_iter(screen.answer.into_iter().flat_map(|it| it.sentences));
+    (verdict.winner.map(|it| &*run.variants[it].name), sentences.join("\n"))
 }
 
 fn render(run: &Run, format: Format) -> String {
-    format.render(run, &Comparison::of(run))
+    Results::of(run, Detail::Screen).render(format)
 }
 
 fn file(run: &Run, name: &str) -> String {
-    let files = page::of_run(run, &Comparison::of(run)).files();
+    let files = Results::of(run, Detail::Screen).report().files();
     files.into_iter().find(|file| file.0 == name).unwrap().1
 }
 

@@ -7,7 +7,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use herdsim::metrics::Metric;
-use herdsim::report::sweep::SweepReport;
+use herdsim::report::sweep::of_sweep;
 use herdsim::scenario::{Overrides, Scenario};
 use herdsim::study::sweep::Sweep;
 use herdsim::study::{StudyInput, StudyRunner};
@@ -103,7 +103,7 @@ fn a_stopped_sweep_keeps_its_whole_points_and_says_so() {
             .iter()
             .all(|point| point.figures.by_seed(Metric::CallCount).len() == 2)
     );
-    assert!(SweepReport::of_sweep(&sweep, &[]).verdict.headline.starts_with("PARTIAL"));
+    assert!(of_sweep(&sweep, &[]).answer[0].sentences[0].starts_with("PARTIAL"));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use super::common::{self, ResolvedScenario, ScenarioArgs, StudyFolder};
 use super::exit::{BadInput, CommandResult, print};
 use crate::metrics::Engine;
 use crate::report::{advice as report, format};
+use crate::study::StudyError;
 use crate::study::advice::{Advice, Question, Tuning};
-use crate::study::{Comparison, StudyError};
 
 const CSV: &str = "advice.csv";
 
@@ -53,7 +53,7 @@ pub fn main(args: &Args) -> CommandResult {
         Advice::search(resolved.input(), &resolved.variants[0], info, &question, &mut runner);
     drop(runner);
     if let Some(advice) = unless_stopped(advice)? {
-        let csv = format::as_csv(&advice.run, &Comparison::of(&advice.run));
+        let csv = format::as_csv(&advice.run);
         let files = [(CSV, &csv), (report::SCENARIO, &advice.toml)];
         let written = files.iter().try_for_each(|(name, text)| folder.write(name, text.as_bytes()));
         print(&report::text(&advice))?;

@@ -3,20 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::exit::{BadInput, CommandResult, Exit, notify, print};
+use super::exit::{BadInput, CommandResult, Exit, notify, notify_once, print};
 use super::progress::ProgressDisplay;
 use super::signals;
 use crate::engine::host;
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Engine, Plan, Run, RunInfo};
 use crate::model::settings::Arrival;
-use crate::report::document::HTML;
-use crate::report::format::Format;
-use crate::report::{notes, page};
+use crate::report::document::{Detail, HTML};
+use crate::report::format::{Format, Results};
+use crate::report::grid::WIDTH;
+use crate::report::notes;
 use crate::results::{Folder, FolderError};
 use crate::scenario::lint::{Lint, no_effect};
 use crate::scenario::{Overrides, Scenario, Variant, bounds, hidden};
-use crate::study::{Comparison, StudyInput, StudyRunner};
+use crate::study::{StudyInput, StudyRunner};
 use crate::units::text::grouped;
 
 #[derive(Debug, clap::Args)]
@@ -45,9 +46,37 @@ pub struct OutputArgs {
     /// Plain progress lines, even on a terminal
     #[arg(long)]
     pub no_tui: bool,
+    #[command(flatten)]
+    pub screen: ScreenArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct ScreenArgs {
     /// How to print the table
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
+    /// Print the other tables too
+    #[arg(long)]
+    pub details: bool,
+}
+
+impl ScreenArgs {
+    pub fn detail(self) -> Detail {
+        if self.details { Detail::All } else { Detail::Screen }
+    }
+
+    /// Prints the answer, and then to standard error what qualifies it.
+    pub fn print(self, results: &Results) -> io::Result<()> {
+        print(&results.render(self.format))?;
+        let run = results.run;
+        // The screen has the cautions, and a table for a script does not.
+        let is_prose = matches!(self.format, Format::Text | Format::Markdown);
+        let cautions = if is_prose { Vec::new() } else { notes::cautions(run) };
+        notify("");
+        let notes = [cautions, notes::remarks(run), notes::warnings(run), run.info.missed.clone()];
+        notes.iter().flatten().for_each(notify_once);
+        Ok(())
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -195,25 +224,24 @@ pub fn conclude<'a>(
     for (expect, results) in expectations.zip(&run.variants).filter(|_| run.info.complete) {
         let misses =
             expect.iter().filter_map(|it| it.report(visibility, &results.plan, &results.trials));
-        run.info.missed.extend(misses.map(|miss| format!("MISSED: in {}, {miss}.", results.name)));
+        let within =
+            if run.variants.len() > 1 { format!("in {}, ", results.name) } else { String::new() };
+        run.info.missed.extend(misses.map(|miss| format!("MISSED: {within}{miss}.")));
     }
     run.info.warnings = notes::all(run);
     folder.defer(folder.finish(run));
-    let files = page::of_run(run, &Comparison::of(run)).files();
+    let files = Results::of(run, Detail::Screen).report().files();
     files.iter().for_each(|(name, text)| folder.defer(folder.write(name, text.as_bytes())));
 }
 
 impl OutputArgs {
     /// Prints the table and what qualifies it, and picks the exit code.
     pub fn print_results(&self, run: &Run, folder: &Folder) -> CommandResult {
-        print(&self.format.render(run, &Comparison::of(run)))?;
-        notify("");
-        let notes = [notes::remarks(run), notes::warnings(run), run.info.missed.clone()];
-        notes.iter().flatten().for_each(notify);
+        self.screen.print(&Results::of(run, self.screen.detail()))?;
         if let Some(error) = folder.take_failure() {
             return Err(error.into());
         }
-        print_paths(folder.path());
+        print_report_path(folder.path(), if self.screen.details { "" } else { MORE });
         Ok(match signals::received() {
             Some(signal) if !run.info.complete => Exit::Signal(signal),
             _ if !run.is_valid() => Exit::NotValid,
@@ -229,9 +257,16 @@ pub(super) fn or_stdin(file: &Path) -> PathBuf {
     if file == Path::new("-") { "/dev/stdin".into() } else { file.into() }
 }
 
-fn print_paths(folder: &Path) {
-    notify(format_args!("Results: {}", folder.display()));
-    notify(format_args!("Report:  {}", folder.join(HTML).display()));
+const MORE: &str = "More: --details";
+
+/// The other files are beside the report. `hint` follows if the line has room.
+fn print_report_path(folder: &Path, hint: &str) {
+    let line = format!("Report: {}", folder.join(HTML).display());
+    let hint = WIDTH
+        .checked_sub(line.chars().count())
+        .filter(|room| *room > hint.len() + 1)
+        .map(|room| format!("{hint:>room$}"));
+    notify(format!("{line}{}", hint.unwrap_or_default()).trim_end());
 }
 
 /// A study's simulations, with a progress bar until it is dropped.
@@ -274,7 +309,7 @@ impl StudyFolder {
     pub fn finish(self, files: Vec<(&str, String)>) -> Result<(), FolderError> {
         files.iter().try_for_each(|(name, text)| self.write(name, text.as_bytes()))?;
         notify("");
-        print_paths(&self.path);
+        print_report_path(&self.path, "");
         Ok(())
     }
 }

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::common::StudyFolder;
-use super::exit::{BadInput, CommandResult, Exit, notify, print};
+use super::common::{ScreenArgs, StudyFolder};
+use super::exit::{BadInput, CommandResult, Exit, notify};
 use crate::metrics::{Engine, Run, RunInfo};
 use crate::report::document::HTML;
-use crate::report::format::{self, Format};
-use crate::report::{notes, page, regression};
+use crate::report::format::{self, Format, Results};
+use crate::report::{answer, page, regression};
 use crate::results;
 use crate::scenario::bounds;
-use crate::study::Comparison;
+use crate::study::finding::Finding;
 use crate::study::regression::{Gate, Tolerance};
 use crate::units::text::printable;
 
@@ -26,9 +26,8 @@ pub struct Args {
     /// Only the variants of this name; may be repeated
     #[arg(long = "variant", value_name = "NAME")]
     variants: Vec<String>,
-    /// How to print the table
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    screen: ScreenArgs,
     /// Exit 1 if a variant is clearly worse than its namesake in the first run
     #[arg(long)]
     fail_if_worse: bool,
@@ -50,25 +49,31 @@ pub fn main(args: &Args) -> CommandResult {
     let sources: Vec<String> = labels.iter().zip(&runs).map(source).collect();
     let pairs = namesakes(&runs);
     let run = joined(runs, &labels)?;
-    let comparison = Comparison::of(&run);
+    let mut results = Results::of(&run, args.screen.detail());
+    results.screen.answer.push(answer::differences(&run, &results.verdict));
     // The figures of a run that is not valid are no evidence, and it has its own exit code.
     let gate = (args.fail_if_worse && run.is_valid())
-        .then(|| Gate::judge(&run, &comparison, &pairs, &args.tolerance))
+        .then(|| Gate::judge(&run, &results.comparison, &pairs, &args.tolerance))
         .transpose()
         .map_err(|why| BadInput(why.to_string()))?;
-    let failures = gate.as_ref().map(|gate| regression::failures(&run, gate)).unwrap_or_default();
-    let remarks = gate.map(|gate| regression::remarks(&run, &comparison, &pairs, &gate));
+    let failures = gate.as_ref().map(regression::failures).unwrap_or_default();
+    if let Some(gate) = gate {
+        results.screen.answer.splice(..0, regression::statements(&run, &gate));
+        results.verdict.findings.splice(..0, gate.regressions.into_iter().map(Finding::Worse));
+    }
+    results.screen.answer.retain(|statement| !statement.sentences.is_empty());
     let folder =
         args.out.as_deref().map(|out| StudyFolder::claim(Some(out), "", HTML)).transpose()?;
 
-    let settings = page::differing_settings(&run);
-    print(&args.format.render_with_settings(&run, &comparison, &sources, settings.as_ref()))?;
-    notes::all(&run).iter().chain(remarks.iter().flatten()).chain(&failures).for_each(notify);
+    args.screen.print(&results)?;
+    // A job that sends the table to its summary needs the reason in its log too.
+    if args.screen.format != Format::Text {
+        failures.iter().for_each(|failure| notify(format_args!("WORSE: {failure}")));
+    }
     if let Some(folder) = folder {
-        let mut document = page::of_run(&run, &comparison);
+        let mut document = results.report();
         document.about = sources.join("; ");
-        document.warnings.extend(failures.iter().cloned());
-        folder.write("compare.csv", format::as_csv(&run, &comparison).as_bytes())?;
+        folder.write("compare.csv", format::as_csv(&run).as_bytes())?;
         folder.finish(document.files())?;
     }
     Ok(match () {
@@ -153,7 +158,12 @@ fn joined(runs: Vec<Run>, labels: &[String]) -> Result<Run, BadInput> {
         }
     }
     match all.variants.len() {
-        ..=bounds::VARIANTS => Ok(all),
+        ..=bounds::VARIANTS => {
+            if several {
+                all.judge_alike();
+            }
+            Ok(all)
+        }
         count => Err(BadInput(format!(
             "{count} variants in all; the limit is {}. Choose some with --variant",
             bounds::VARIANTS

@@ -1,11 +1,14 @@
 //! How a command ends: its exit code, and its error printed once.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use super::redact::redacted;
+use crate::engine::lock;
 use crate::engine::sim::Refusal;
 use crate::results::{FolderError, MergeError, ReadError};
 use crate::scenario::ScenarioError;
@@ -45,6 +48,14 @@ pub fn print(text: &str) -> io::Result<()> {
 /// Prints a line to standard error. There is nowhere to report a failure to do so.
 pub fn notify(line: impl std::fmt::Display) {
     _ = writeln!(io::stderr(), "{line}");
+}
+
+/// The same for a line that may be due both before and after a run.
+pub fn notify_once(line: &String) {
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if lock(&TOLD).insert(line.clone()) {
+        notify(line);
+    }
 }
 
 /// Prints help, or a mistake in the arguments.

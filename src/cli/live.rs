@@ -25,7 +25,7 @@ pub fn run(
     notes: &[String],
 ) -> anyhow::Result<(Run, Folder, Vec<ClientProfile>)> {
     let folder = Folder::create(output.out.as_deref(), &lock(&session.live).run, output.attempts)?;
-    notes.iter().for_each(notify);
+    notes.iter().for_each(super::exit::notify_once);
     let on_screen = !output.no_tui && tui::is_available();
     let work = || {
         let _over = MarkOver(session);
@@ -90,13 +90,14 @@ fn print_progress(progress: Progress, session: &Session) {
 
 fn progress_lines(live: &LiveState) -> Vec<String> {
     let variants = live.run.variants.iter();
-    let width = variants.clone().map(|variant| variant.name.chars().count()).max().unwrap_or(0);
+    let width = variants.clone().map(|variant| variant.name.chars().count() + 2).max();
+    let width = width.filter(|_| live.run.variants.len() > 1).unwrap_or(0);
     let running = variants.zip(&live.snapshots).filter(|it| it.1.stage == TrialStage::Running);
     Vec::from_iter(running.map(|(variant, snapshot)| {
         let totals = snapshot.clients.totals();
         let late = variant.trials.iter().any(|trial| !trial.is_valid());
         format!(
-            "{:>7}  {:width$}  {} attempts, {} succeeded, {} failed, {} in flight, {} waiting{}",
+            "{:>7}  {:width$.width$}{} attempts, {} succeeded, {} failed, {} in flight, {} waiting{}",
             seconds(snapshot.clients.at.secs()),
             variant.name,
             grouped(totals.tally.attempts),

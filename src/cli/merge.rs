@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::common::{self, OutputArgs};
 use super::exit::{CommandResult, Exit};
 use crate::engine::live::sizing;
-use crate::report::format::Format;
 use crate::results::{Folder, Shards};
 
 /// Make one run of the folders that its shards wrote
@@ -18,9 +17,8 @@ pub struct Args {
     /// Write the results to exactly this folder [default: results/<scenario>-<time>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// How to print the table
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    screen: super::common::ScreenArgs,
 }
 
 pub fn main(args: &Args) -> CommandResult {
@@ -34,7 +32,7 @@ pub fn main(args: &Args) -> CommandResult {
         return Err(error.into());
     }
     common::conclude(&mut run, shards.expectations(), shards.seeds(), &folder);
-    let output = OutputArgs { out: None, attempts: false, no_tui: true, format: args.format };
+    let output = OutputArgs { out: None, attempts: false, no_tui: true, screen: args.screen };
     Ok(match output.print_results(&run, &folder)? {
         Exit::Done if !run.info.complete => Exit::Failed,
         exit => exit,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::common::{self, ScenarioArgs, StudyFolder};
 use super::exit::{BadInput, CommandResult, print};
 use crate::metrics::Metric;
-use crate::report::sweep::SweepReport;
-use crate::report::terminal;
+use crate::report::document::{Detail, Document};
+use crate::report::sweep;
 use crate::report::words::counted;
 use crate::scenario::ScenarioError;
 use crate::study::breaking_point::{BreakingPoint, Criterion};
@@ -57,24 +57,24 @@ pub fn main(args: &Args) -> CommandResult {
         let mut breaking_point = BreakingPoint::plan(input, variants, question, args.test)?;
         let (folder, ran) = (claim()?, breaking_point.run(input, &mut runner));
         let report = (!breaking_point.results.points.is_empty())
-            .then(|| SweepReport::of_breaking_point(&breaking_point, &figures));
+            .then(|| sweep::of_breaking_point(&breaking_point, &figures));
         (folder, ran, report, breaking_point.results)
     } else {
         let mut sweep = Sweep::plan(input, variants, &args.vary, args.seeds)?;
         let (folder, ran) = (claim()?, sweep.run(input, &mut runner));
-        let report =
-            (!sweep.results.points.is_empty()).then(|| SweepReport::of_sweep(&sweep, &figures));
+        let report = (!sweep.results.points.is_empty()).then(|| sweep::of_sweep(&sweep, &figures));
         (folder, ran, report, sweep.results)
     };
     drop(runner);
     if let Some(report) = report {
-        // The probes of a search are in its files; its answer is a sentence.
-        let table =
-            if args.find_limit.is_none() { report.grid.text() + "\n" } else { String::new() };
-        let text = table + &terminal::verdict(&report.verdict);
         let (name, seeds) = (&resolved.scenario.name, counted(args.seeds as usize, "seed"));
-        let about = format!("{name} · simulated in virtual time · {seeds} at each point");
-        let files = report.document(&resolved.scenario.title, about).files();
+        let report = Document {
+            title: resolved.scenario.title.clone(),
+            tagline: format!("simulated, {seeds} a point"),
+            about: format!("{name} · simulated in virtual time · {seeds} at each point"),
+            ..report
+        };
+        let (text, files) = (report.text(Detail::Screen), report.files());
         let written = folder.write(CSV, &results.rows.into_bytes());
         print(&text)?;
         written?;

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::exit::{CommandResult, Exit, notify, print};
+use super::common::ScreenArgs;
+use super::exit::{CommandResult, Exit, notify};
 use super::signals;
 use crate::metrics::Run;
-use crate::report::{notes, terminal};
-use crate::study::Comparison;
+use crate::report::format::{Format, Results};
 use crate::{results, tui};
 
 /// Explore a saved run on screen, or play it back
@@ -28,8 +28,8 @@ fn speed(text: &str) -> Result<f64, String> {
 pub fn main(args: &Args) -> CommandResult {
     let run = results::open(&args.dir)?;
     if !tui::is_available() {
-        print(&terminal::render(&run, &Comparison::of(&run)))?;
-        notes::all(&run).iter().for_each(notify);
+        let screen = ScreenArgs { format: Format::Text, details: false };
+        screen.print(&Results::of(&run, screen.detail()))?;
         notify("There is no terminal to explore it on, so this is the run's summary.");
         return Ok(Exit::Done);
     }

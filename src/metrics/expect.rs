@@ -1,5 +1,6 @@
 //! `[expect]`: conditions on summary columns, which every seed must meet.
 
+use std::fmt;
 use std::ops::{Bound, RangeBounds};
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,13 @@ impl TryFrom<Saved> for Expectation {
             metric.and_then(|metric| Self::parse(Column { scope: of, metric }, &condition).ok());
         let read = read.ok_or_else(|| format!("`{column} {condition}` is not an expectation"))?;
         Ok(Self { during, ..read })
+    }
+}
+
+impl fmt::Display for Expectation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.column, self.text)?;
+        self.during.map_or(Ok(()), |stretch| write!(f, " {stretch}"))
     }
 }
 

@@ -55,7 +55,7 @@ impl Figures {
             ..collect(&Scope::Run)
         };
         // The same calls have the same percentiles under either name.
-        if plan.objectives.iter().all(|objective| objective.judged) {
+        if plan.judged_scope() == Scope::Run {
             let judged = all.parts.iter_mut().filter(|part| part.0 == Scope::Judged);
             judged.for_each(|part| part.1.merged = all.merged);
         }

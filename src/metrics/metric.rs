@@ -27,7 +27,8 @@ impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.metric.name();
         match &self.scope {
-            Scope::Run | Scope::Judged => f.write_str(name),
+            Scope::Run => f.write_str(name),
+            Scope::Judged => write!(f, "judged.{name}"),
             Scope::Group(group) => write!(f, "groups.{group}.{name}"),
             Scope::Request(request) => write!(f, "requests.{request}.{name}"),
             Scope::Segment { group, request } => {
@@ -35,6 +36,12 @@ impl fmt::Display for Column {
             }
             Scope::Service(service) => write!(f, "services.{service}.{name}"),
         }
+    }
+}
+
+impl serde::Serialize for Column {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
     }
 }
 

@@ -41,9 +41,10 @@ fn default_patience() -> Nanos {
 }
 
 impl Objective {
-    /// Whether health means the same under both.
+    /// Whether health and harm mean the same under both.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        (self.within, self.success, self.waiting) == (other.within, other.success, other.waiting)
+        let asked = |it: &Self| (it.within, it.success, it.waiting, it.patience);
+        asked(self) == asked(other)
     }
 }
 

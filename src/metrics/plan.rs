@@ -163,7 +163,7 @@ impl Plan {
     }
 
     /// A fault that outlasts the run counts from its start.
-    fn end_of(&self, fault: &EventMark) -> Nanos {
+    pub fn end_of(&self, fault: &EventMark) -> Nanos {
         fault.fault_ends.filter(|end| *end < self.duration).unwrap_or(fault.at)
     }
 
@@ -182,6 +182,10 @@ impl Plan {
         let groups = self.objectives.iter().enumerate().filter(|_| self.segments.is_empty());
         let groups = groups.map(|(group, it)| Segment { group, kind: 0, objective: *it });
         groups.chain(self.segments.iter().copied())
+    }
+
+    pub fn counts_duplicates(&self) -> bool {
+        self.each_part().any(|part| part.objective.counts_duplicates)
     }
 
     /// Changes the objective of each part. A group keeps the longest `within` of its kinds.

@@ -32,7 +32,7 @@ impl Scope {
         let (clients, one_kind) = (&trial.clients, plan.kinds.len() == 1);
         match self {
             Self::Run => Some(&clients.all),
-            Self::Judged if plan.objectives.iter().all(|it| it.judged) => Some(&clients.all),
+            Self::Judged if plan.judged_scope() == Self::Run => Some(&clients.all),
             Self::Judged => clients.judged.as_ref(),
             Self::Group(name) => clients.groups.get(group(name)?),
             Self::Request(name) if one_kind => plan.kind(name).map(|_| &clients.all),
@@ -69,6 +69,11 @@ impl Plan {
     /// Those that count toward the run's health and the ranking.
     pub fn judged_parts(&self) -> impl Iterator<Item = (Scope, &Objective)> {
         self.parts().into_iter().filter(|part| part.1.judged)
+    }
+
+    /// The judged calls, under their shortest name.
+    pub fn judged_scope(&self) -> Scope {
+        if self.objectives.iter().all(|it| it.judged) { Scope::Run } else { Scope::Judged }
     }
 
     /// Every scope but the whole run.

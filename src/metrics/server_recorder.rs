@@ -92,6 +92,7 @@ fn with_totals(services: ServerStats, server: &mut Server, now: Nanos) -> Server
     ServerStats {
         totals: server.state(now),
         connection_skew: server.connection_skew(),
+        duplicates: server.duplicates(),
         layers,
         limits,
         ..services

@@ -8,8 +8,8 @@ use super::health_summary::Judgement;
 use super::per_client::ThrottledClient;
 use super::recording::Recording;
 use super::{
-    Cell, EdgeStats, Generator, Harm, Health, HerdStats, Latencies, Latency, PeakLoad, Percentiles,
-    Period, Plan, Rules, Series, ServiceRecord, ServiceStats,
+    Cell, EdgeLoad, EdgeStats, Generator, Harm, Health, HerdStats, Latencies, Latency, PeakLoad,
+    Percentiles, Period, Plan, Rules, Series, ServiceLoad, ServiceRecord, ServiceStats,
 };
 use crate::model::clients::{ClientTally, ConnectionTally};
 use crate::model::server::{Duplicates, LayerCount, LimitCount, ServerState};
@@ -153,6 +153,18 @@ impl ServerStats {
             [] => share(self.totals.work.idle, self.busy()),
             all => all.iter().filter(|it| it.tally.received > 0).filter_map(of).reduce(f64::min),
         }
+    }
+}
+
+impl Period {
+    /// With the counts of the services and edges, and none of their levels.
+    pub fn of_whole_run(server: &ServerStats, length: Nanos) -> Self {
+        let service =
+            |stats: &ServiceStats| ServiceLoad { stats: *stats, up: 1.0, ..ServiceLoad::default() };
+        let edge = |stats: &EdgeStats| EdgeLoad { stats: *stats, ..EdgeLoad::default() };
+        let (services, edges) =
+            (server.services.iter().map(service), server.edges.iter().map(edge));
+        Self { from: Nanos::ZERO, length, services: services.collect(), edges: edges.collect() }
     }
 }
 

@@ -50,7 +50,7 @@ pub fn layers(run: &Run) -> Option<Grid> {
                 mean(variant, Metric::Attempts, attempts),
                 mean(variant, Metric::Amplification, per_call),
             ];
-            grid.push(&[&variant.name, &layer.name], cells);
+            grid.push(&[words::name(&variant.name), &layer.name], cells);
         }
     }
     informative.then_some(grid)
@@ -67,7 +67,7 @@ pub fn limits(run: &Run) -> Option<Grid> {
                     Some([it.seen, it.refused, it.delayed, it.evictions][place] as f64)
                 })
             });
-            grid.push(&[&variant.name, &limit.path], cells);
+            grid.push(&[words::name(&variant.name), &limit.path], cells);
         }
     }
     (!grid.rows.is_empty()).then_some(grid)

@@ -1,4 +1,4 @@
-//! A report's content, which is written out both as HTML and as Markdown.
+//! The one outline of a result, from which the terminal, Markdown and HTML are all written.
 //!
 //! Every string here is plain text. Each format escapes it as it writes.
 
@@ -6,39 +6,67 @@ use askama::Template;
 
 use super::chart::Chart;
 use super::grid::Grid;
-use super::markdown::{conclusion, escaped, list, table};
-use super::verdict::Verdict;
 
 pub const HTML: &str = "report.html";
 
+/// A labelled part of the answer, such as "Best" or "Cost".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statement {
+    pub label: &'static str,
+    /// The most important first.
+    pub sentences: Vec<String>,
+    /// How many of them are the last to go from a screen that is too short.
+    pub kept: usize,
+}
+
+impl Statement {
+    pub fn new(label: &'static str, sentences: impl IntoIterator<Item = String>) -> Self {
+        Self { label, sentences: sentences.into_iter().collect(), kept: 1 }
+    }
+
+    pub fn keeping(self, kept: usize) -> Self {
+        Self { kept, ..self }
+    }
+}
+
 #[derive(Debug)]
 pub enum Block {
-    /// The end of the first page.
+    /// The end of the screen. What follows is only for the first page of a report.
+    Page,
+    /// The end of the first page. What follows is also what `--details` prints.
     Appendix,
     Heading(String),
     Subheading(String),
-    /// How to read what follows.
+    /// How to read what is next to it.
     Note(String),
     List(Vec<String>),
     Table(Grid),
+    /// A table, and the lines of a small chart that a terminal shows beside it.
+    Summary(Grid, Vec<String>),
     Chart(Chart),
     Toml(String),
     /// Another system's configuration, which holds nothing of the user's but numbers.
     Code(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Screen,
+    All,
+}
+
 #[derive(Debug, Default, Template)]
 #[template(path = "page.html")]
 pub struct Document {
     pub title: String,
-    /// What was run, and how.
+    /// What was run, and how: in a few words for the screen, and in full for the report.
+    pub tagline: String,
     pub about: String,
     /// The author's own, by paragraph.
     pub notes: Vec<String>,
-    /// What the verdict is about, if it does not say so itself.
+    /// What the answer is about, for a reader who does not know the scenario.
     pub happened: String,
-    pub headline: String,
-    pub details: Vec<String>,
+    pub answer: Vec<Statement>,
     pub warnings: Vec<String>,
     /// The name whose rows stand out.
     pub winner: Option<String>,
@@ -46,9 +74,8 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn new(title: &str, about: String, verdict: Verdict) -> Self {
-        let Verdict { headline, details, .. } = verdict.without_tips();
-        Self { title: title.into(), about, headline, details, ..Self::default() }
+    pub fn new(title: &str, about: String, answer: Vec<Statement>) -> Self {
+        Self { title: title.into(), about, answer, ..Self::default() }
     }
 
     pub fn heading(&mut self, text: &str) {
@@ -65,10 +92,11 @@ impl Document {
 
     /// Adds a table under a heading of its own, if there is one to add.
     pub fn table(&mut self, heading: &str, note: &str, grid: impl Into<Option<Grid>>) {
-        if let Some(grid) = grid.into() {
-            self.blocks.push(Block::Subheading(heading.into()));
+        if let Some(grid) =
+            grid.into().filter(|grid| grid.header.len() > grid.labels || grid.labels > 1)
+        {
+            self.blocks.extend([Block::Subheading(heading.into()), Block::Table(grid)]);
             self.blocks.extend((!note.is_empty()).then(|| Block::Note(note.into())));
-            self.blocks.push(Block::Table(grid));
         }
     }
 
@@ -76,25 +104,22 @@ impl Document {
         self.blocks.extend(charts.into_iter().map(Block::Chart));
     }
 
-    fn markdown(&self) -> String {
-        let mut parts =
-            vec![format!("# {}\n", escaped(&self.title)), format!("{}\n", escaped(&self.about))];
-        parts.extend(self.notes.iter().map(|note| format!("> {}\n", escaped(note))));
-        parts.extend((!self.happened.is_empty()).then(|| format!("{}\n", escaped(&self.happened))));
-        parts.push(conclusion(&self.headline, &[&self.details[..], &self.warnings].concat()));
-        parts.extend(self.blocks.iter().map(|block| match block {
-            Block::Appendix => "## Appendix\n".into(),
-            Block::Heading(text) => format!("## {}\n", escaped(text)),
-            Block::Subheading(text) => format!("### {}\n", escaped(text)),
-            Block::Note(text) => format!("{}\n", escaped(text)),
-            Block::List(items) => list(items),
-            Block::Table(grid) => table(grid),
-            Block::Chart(chart) => format!("![{}]({})\n", escaped(&chart.title), chart.file),
-            Block::Code(text) => format!("```\n{text}```\n"),
-            // No line of TOML starts with a backtick, so none can close the fence.
-            Block::Toml(text) => format!("```toml\n{text}```\n"),
-        }));
-        parts.join("\n")
+    /// Takes out the column that names the variant, where there is only one.
+    pub fn leave_out_variants(&mut self) {
+        for block in &mut self.blocks {
+            if let Block::Table(grid) = block {
+                grid.remove_label("variant");
+            }
+        }
+    }
+
+    /// The blocks that standard output gets.
+    pub(super) fn shown(&self, detail: Detail) -> impl Iterator<Item = &Block> {
+        let screen =
+            self.blocks.iter().take_while(|it| !matches!(it, Block::Page | Block::Appendix));
+        let appendix = self.blocks.iter().skip_while(|it| !matches!(it, Block::Appendix)).skip(1);
+        let all = screen.chain(appendix.filter(move |_| detail == Detail::All));
+        all.filter(|block| !matches!(block, Block::Chart(_)))
     }
 
     /// The name and text of each of its files.
@@ -104,6 +129,6 @@ impl Document {
             _ => None,
         });
         let html = self.render().expect("a string takes any text") + "\n";
-        charts.chain([("report.md", self.markdown()), (HTML, html)]).collect()
+        charts.chain([("report.md", self.whole_markdown()), (HTML, html)]).collect()
     }
 }

@@ -1,127 +1,101 @@
-//! A report's first page, which stands alone: what happened, what to do, and what that costs.
+//! What a report's first page adds to the screen, so that it stands alone: what happened and when,
+//! a chart, the calls that failed, and the settings to change.
 
 use super::chart::time::{self, Shown};
 use super::document::{Block, Document};
 use super::grid::Grid;
-use super::verdict::Verdict;
-use super::words::{self, list, quoted};
-use super::{notes, observed, outcome, table};
-use crate::metrics::Metric::{self, Amplification, CallP99, OnTime, Recovered, Success};
-use crate::metrics::{EventMark, Run};
+use super::words::{self, about, list, share, whose};
+use super::{notes, sentences, table};
+use crate::metrics::{EventMark, Metric, Run};
+use crate::study::verdict::Verdict;
 use crate::study::{Comparison, settings};
-use crate::units::text::seconds;
 
-const FIGURES: [Metric; 5] = [Success, OnTime, Recovered, CallP99, Amplification];
 /// What fits on a page. The appendix has all of each.
 const MOST_WARNINGS: usize = 3;
-const MOST_VARIANTS: usize = 5;
-const MOST_SETTINGS: usize = 6;
+const MOST_ROWS: usize = 6;
 
-pub struct FirstPage<'a> {
-    /// What was run, and how.
-    pub about: String,
-    pub run: &'a Run,
-    pub comparison: &'a Comparison,
-    pub verdict: Verdict,
-    /// The variants that it recommends, or that are level at the top.
-    pub leaders: Vec<usize>,
-    /// What the recommendation costs. The verdict does not repeat it.
-    pub price: Vec<String>,
+pub fn add_to(page: &mut Document, run: &Run, comparison: &Comparison, verdict: &Verdict) {
+    let warnings = notes::warnings(run).into_iter().chain(run.info.missed.iter().cloned());
+    page.warnings = warnings.take(MOST_WARNINGS).collect();
+    page.notes.clone_from(&run.info.author_notes);
+    page.happened = happened(run, verdict);
+    page.blocks.push(Block::Page);
+    let change = verdict.best.first().copied().filter(|_| !verdict.best.contains(&0));
+    let shown = || [0].into_iter().chain(change);
+    if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
+        // With two variants or fewer, the main chart is small enough to be the overview.
+        page.charts([match run.variants.len() {
+            ..=2 => time::attempts(&Shown::all(run), comparison),
+            _ => time::attempts(&Shown::some(run, shown()), comparison).saved_as("overview.svg"),
+        }]);
+    }
+    page.table("Calls that failed", "", impact(run, comparison, &Vec::from_iter(shown())));
+    page.table("What to change", "", change.and_then(|one| changes(run, one)));
 }
 
-impl FirstPage<'_> {
-    /// The caller goes on with an appendix.
-    pub fn document(mut self) -> Document {
-        let run = self.run;
-        for cost in &self.price {
-            let told = self.verdict.details.iter().position(|detail| detail == cost);
-            told.map(|at| self.verdict.details.remove(at));
-        }
-        self.leaders.retain(|leader| *leader != 0);
-        let warnings = notes::warnings(run).into_iter().chain(run.info.missed.iter().cloned());
-        let mut page = Document {
-            winner: self.verdict.winner.map(|winner| run.variants[winner].name.clone()),
-            warnings: warnings.take(MOST_WARNINGS).collect(),
-            notes: run.info.author_notes.clone(),
-            happened: self.happened(),
-            ..Document::new(&run.info.title, self.about.clone(), self.verdict.clone())
+fn happened(run: &Run, verdict: &Verdict) -> String {
+    let (baseline, at) =
+        (&run.variants[0], |time: crate::units::Nanos| words::moment(run, time.secs()));
+    let event = |mark: &EventMark| match mark.until.filter(|until| *until < baseline.plan.duration)
+    {
+        Some(until) => format!("{} from {} to {}", mark.name, at(mark.at), at(until)),
+        None => format!("{} at {}", mark.name, at(mark.at)),
+    };
+    let mut marks =
+        Vec::from_iter(baseline.plan.marks.iter().filter(|it| it.at < baseline.plan.duration));
+    marks.sort_by_key(|mark| mark.at);
+    let events = (!marks.is_empty())
+        .then(|| format!("What happens: {}.", list(marks.into_iter().map(event))));
+    // The answer about an only variant is its story.
+    let story = verdict.outcome(&baseline.name).filter(|_| run.variants.len() > 1).map(|it| {
+        let (name, calls) = (words::name(&baseline.name), sentences::calls(it));
+        format!("As things stand ({name}), {calls}. It {}.", sentences::recovery(&it.recovery))
+    });
+    Vec::from_iter(events.into_iter().chain(story)).join(" ")
+}
+
+/// For each group or kind, the worst first. `None` if no call fails.
+fn impact(run: &Run, comparison: &Comparison, variants: &[usize]) -> Option<Grid> {
+    let names = Vec::from_iter(variants.iter().map(|one| match run.variants.len() {
+        1 => "failed".into(),
+        _ => format!("failed with {}", table::marked_name(run, &run.variants[*one])),
+    }));
+    let failed = |one: usize, scope| {
+        let get = |metric| comparison.figures[one].at(scope).get(metric);
+        let calls = get(Metric::CallCount)? - get(Metric::CutOff)?;
+        Some((calls - get(Metric::Succeeded)?, 1.0 - get(Metric::Success)?))
+    };
+    let (parts, mut rows) = (run.variants[0].plan.parts(), Vec::new());
+    for (scope, _) in parts.iter().filter(|_| run.visibility().calls) {
+        let Some(calls) = comparison.figures[0].at(scope).get(Metric::CallCount) else { continue };
+        let lost = Vec::from_iter(variants.iter().map(|one| failed(*one, scope)));
+        rows.push((lost.iter().flatten().map(|it| it.0).fold(0.0, f64::max), scope, calls, lost));
+    }
+    rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut grid =
+        Grid::new(&["whose"], ["calls"].into_iter().chain(names.iter().map(String::as_str)));
+    for (_, scope, calls, lost) in rows.iter().take(MOST_ROWS) {
+        let cell = |it: &Option<(f64, f64)>| {
+            it.map_or(words::NOTHING.into(), |(calls, part)| {
+                format!("{} ({})", about(calls), share(part))
+            })
         };
-        page.table("What to change", "", self.changes());
-        if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
-            // With two variants or fewer, the main chart is small enough to be the overview.
-            page.charts([match self.leaders.first().filter(|_| run.variants.len() > 2) {
-                None if run.variants.len() <= 2 => {
-                    time::attempts(&Shown::all(run), self.comparison)
-                }
-                leader => {
-                    let shown = Shown::some(run, [0].into_iter().chain(leader.copied()));
-                    time::attempts(&shown, self.comparison).saved_as("overview.svg")
-                }
-            }]);
-        }
-        page.blocks.push(Block::Table(self.figures()));
-        page.blocks.extend(outcome::objectives(run).map(Block::Note));
-        if !self.price.is_empty() {
-            page.blocks.push(Block::Subheading("What it costs".into()));
-            page.list(self.price);
-        }
-        page
+        grid.push(&[&whose(scope)], [about(*calls)].into_iter().chain(lost.iter().map(cell)));
     }
+    rows.first().filter(|worst| worst.0 > 0.0).map(|_| grid)
+}
 
-    fn happened(&self) -> String {
-        let (run, baseline) = (self.run, &self.run.variants[0]);
-        let event = |mark: &EventMark| {
-            let (name, at) = (quoted(&mark.name), seconds(mark.at.secs()));
-            match mark.until {
-                Some(until) => format!("{name} from {at} to {}", seconds(until.secs())),
-                None => format!("{name} at {at}"),
-            }
-        };
-        let events = baseline.plan.marks.iter().filter(|mark| mark.at < baseline.plan.duration);
-        let events = Some(list(events.map(event))).filter(|events| !events.is_empty());
-
-        let events = events.map(|events| format!("The scenario has {events}."));
-        // The verdict on an only variant is its story.
-        let is_told = run.variants.len() > 1 && !self.comparison.contenders.is_empty();
-        let story = is_told.then(|| {
-            let outcome = outcome::outcome(&self.comparison.figures[0], &baseline.plan);
-            format!("The baseline, {}, {outcome}.", quoted(&baseline.name))
-        });
-        Vec::from_iter([events, story, observed::sentence(run)].into_iter().flatten()).join(" ")
+fn changes(run: &Run, variant: usize) -> Option<Grid> {
+    let mut grid = Grid::new(&["setting", "from", "to"], []);
+    for (path, before, after) in
+        settings::changes(&run.variants[0].scenario, &run.variants[variant].scenario)
+    {
+        let [before, after] = [before, after].map(|value| value.unwrap_or("not set".into()));
+        grid.push(&[&path, &before, &after], []);
     }
-
-    fn changes(&self) -> Option<Grid> {
-        let mut grid = Grid::new(&["for", "setting", "from", "to"], []);
-        for variant in self.leaders.iter().map(|one| &self.run.variants[*one]) {
-            for (path, before, after) in
-                settings::changes(&self.run.variants[0].scenario, &variant.scenario)
-            {
-                let [before, after] =
-                    [before, after].map(|value| value.unwrap_or("not set".into()));
-                grid.push(&[&variant.name, &path, &before, &after], []);
-            }
-        }
-        if grid.rows.len() > MOST_SETTINGS {
-            let more = grid.rows.drain(MOST_SETTINGS - 1..).count();
-            grid.push(&["", &format!("and {more} more: see the appendix"), "", ""], []);
-        }
-        (!grid.rows.is_empty()).then_some(grid)
+    if grid.rows.len() > MOST_ROWS {
+        let more = grid.rows.drain(MOST_ROWS - 1..).count();
+        grid.push(&[&format!("and {more} more: see the appendix"), "", ""], []);
     }
-
-    /// The baseline and the leaders, and as many of the rest as fit.
-    fn figures(&self) -> Grid {
-        if !self.run.visibility().calls {
-            return table::outcomes(self.run, self.comparison);
-        }
-        let mut shown: Vec<usize> = (0..self.run.variants.len()).collect();
-        shown.sort_by_key(|one| *one != 0 && !self.leaders.contains(one));
-        shown.truncate(MOST_VARIANTS);
-        shown.sort_unstable();
-        let mut grid = Grid::new(&["variant"], FIGURES.map(Metric::label));
-        for one in shown {
-            let cells = FIGURES.map(|metric| words::figure(&self.comparison.figures[one], metric));
-            grid.push(&[&table::marked_name(&self.run.variants[one])], cells);
-        }
-        grid
-    }
+    (!grid.rows.is_empty()).then_some(grid)
 }

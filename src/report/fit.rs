@@ -1,9 +1,8 @@
 //! What `fit` found, and how far to believe it.
 
 use super::chart;
-use super::document::{Block, Document};
+use super::document::{Block, Document, Statement};
 use super::grid::{Grid, wrapped};
-use super::verdict::Verdict;
 use super::words::{counted, list, quoted};
 use super::{observed, page, table, terminal};
 use crate::metrics::RunInfo;
@@ -20,7 +19,7 @@ fn range(estimate: &Estimate) -> Option<String> {
     Some(format!("{} to {}", estimate.unknown.text(low), estimate.unknown.text(high)))
 }
 
-fn verdict(fit: &Fit, info: &RunInfo) -> Verdict {
+fn verdict(fit: &Fit, info: &RunInfo) -> Vec<Statement> {
     let is_unsettled = |it: &&Estimate| it.certainty() == Some(Certainty::Unsettled);
     let (headline, mut details): (String, Vec<String>) = match &fit.conclusion {
         Conclusion::Stopped => (
@@ -48,7 +47,7 @@ fn verdict(fit: &Fit, info: &RunInfo) -> Verdict {
     };
     details.extend(fit.run.as_ref().and_then(observed::sentence));
     details.extend(agreement(&fit.rankings));
-    Verdict { headline, details, winner: None }
+    vec![Statement::new("Result", [headline].into_iter().chain(details))]
 }
 
 fn doubt(estimate: &Estimate) -> Option<String> {
@@ -113,7 +112,7 @@ fn rankings(fit: &Fit) -> Option<Grid> {
 pub fn text(fit: &Fit, info: &RunInfo) -> String {
     let mut parts = vec![wrapped(&info.title), estimates(fit).text()];
     parts.extend(rankings(fit).map(|grid| wrapped(RANKINGS) + &grid.text()));
-    parts.push(terminal::verdict(&verdict(fit, info)));
+    parts.push(terminal::answer_lines(&verdict(fit, info), 80).join("\n") + "\n");
     parts.join("\n")
 }
 
@@ -146,7 +145,11 @@ pub fn document(fit: &Fit, info: &RunInfo) -> Document {
 
 /// The comment that opens `fitted.toml`, so that its doubts travel with it.
 pub fn preface(fit: &Fit, info: &RunInfo) -> String {
-    let text = format!("{}\n{}", terminal::verdict(&verdict(fit, info)), estimates(fit).text());
+    let text = format!(
+        "{}\n{}",
+        (terminal::answer_lines(&verdict(fit, info), 80).join("\n") + "\n"),
+        estimates(fit).text()
+    );
     let line = |line: &str| format!("# {}", printable(line)).trim_end().to_string() + "\n";
     format!("# Written by `herdsim fit`.\n{}\n", text.lines().map(line).collect::<String>())
 }

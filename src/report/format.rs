@@ -2,14 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::grid::{Grid, wrapped};
-use super::services;
-use super::verdict::Verdict;
-use super::{markdown, notes, outcome, statuses, table, terminal};
+use super::document::{Detail, Document};
+use super::{notes, page, table};
 use crate::metrics::{Cell, Figures, Metric, Run, Unit, VariantRun};
 use crate::results::rows::Rows;
-use crate::study::Comparison;
-use crate::study::settings;
+use crate::study::verdict::Verdict;
+use crate::study::{Comparison, settings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -21,65 +19,69 @@ pub enum Format {
     Json,
 }
 
-impl Format {
-    pub fn render(self, run: &Run, comparison: &Comparison) -> String {
-        match self {
-            Self::Text => terminal::render(run, comparison),
-            Self::Markdown => as_markdown(run, comparison),
-            Self::Csv => as_csv(run, comparison),
-            Self::Json => format!("{:#}\n", as_json(run, comparison)),
+/// A run with all that is concluded of it, and its screen.
+pub struct Results<'a> {
+    pub run: &'a Run,
+    pub comparison: Comparison,
+    pub verdict: Verdict,
+    pub screen: Document,
+    detail: Detail,
+}
+
+impl<'a> Results<'a> {
+    pub fn of(run: &'a Run, detail: Detail) -> Self {
+        let comparison = Comparison::of(run);
+        let verdict = Verdict::of(run, &comparison);
+        let screen = match detail {
+            Detail::Screen => page::screen(run, &comparison, &verdict),
+            Detail::All => page::details(run, &comparison, &verdict),
+        };
+        Self { run, comparison, verdict, screen, detail }
+    }
+
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text => self.screen.text(self.detail),
+            Format::Markdown => self.screen.markdown(self.detail),
+            Format::Csv => as_csv(self.run),
+            Format::Json => format!("{:#}\n", self.json()),
         }
     }
 
-    /// The same for saved runs, with where they came from and the settings that differ.
-    pub fn render_with_settings(
-        self,
-        run: &Run,
-        comparison: &Comparison,
-        sources: &[String],
-        settings: Option<&Grid>,
-    ) -> String {
-        let same = match run.has_real_answers() {
-            true => {
-                "No settings of the scenario differ. Options such as -X, -H and -d are not saved.\n"
-            }
-            false => "No settings differ.\n",
-        };
-        let (sources, settings) = match self {
-            Self::Text => {
-                (sources.iter().map(|it| wrapped(it)).collect(), settings.map(settings_as_text))
-            }
-            Self::Markdown => (markdown::list(sources), settings.map(markdown::table)),
-            Self::Csv | Self::Json => return self.render(run, comparison),
-        };
-        [sources, settings.unwrap_or(same.into()), self.render(run, comparison)].join("\n")
+    /// It opens with the same answer as the screen.
+    pub fn report(&self) -> Document {
+        let answer = self.screen.answer.clone();
+        Document { answer, ..page::full(self.run, &self.comparison, &self.verdict) }
+    }
+
+    fn json(&self) -> Value {
+        let Self { run, comparison, verdict, .. } = self;
+        let mut sentences = self.screen.answer.iter().flat_map(|it| {
+            let labelled =
+                it.sentences.iter().take(1).map(|first| format!("{}: {first}", it.label));
+            labelled.chain(it.sentences.iter().skip(1).cloned())
+        });
+        json!({
+            "title": run.info.title,
+            "engine": run.info.engine,
+            "valid": run.is_valid(),
+            "complete": run.info.complete,
+            "verdict": {
+                "winner": verdict.winner.map(|winner| &run.variants[winner].name),
+                "headline": sentences.next(),
+                "details": Vec::from_iter(sentences),
+                "seeds": comparison.figures.iter().map(|it| it.by_seed(Metric::CallCount).len()).min(),
+                "findings": verdict.findings,
+            },
+            "warnings": notes::all(run),
+            "variants": variants(run, comparison),
+        })
     }
 }
 
-/// A list under each variant, since paths and values are too long for columns.
-fn settings_as_text(Grid { header, rows, .. }: &Grid) -> String {
-    let of_variant = |rows: &[Vec<String>]| {
-        let lines = rows.iter().map(|row| format!("  {} = {} (was {})\n", row[1], row[2], row[3]));
-        format!("{}\n{}", rows[0][0], lines.collect::<String>())
-    };
-    let variants: String = rows.chunk_by(|a, b| a[0] == b[0]).map(of_variant).collect();
-    format!("Settings that are not as {}:\n{variants}", header[3])
-}
-
-fn as_markdown(run: &Run, comparison: &Comparison) -> String {
-    let grids = [table::outcomes(run, comparison), table::herd(run, comparison)];
-    let of_parts = [table::groups, table::requests, services::loads].map(|it| it(run, comparison));
-    let statuses = statuses::table(run);
-    let grids = grids.iter().chain(&statuses).chain(of_parts.iter().flatten());
-    let mut parts: Vec<String> = grids.map(markdown::table).collect();
-    parts.extend(outcome::objectives(run).map(|it| markdown::escaped(&it) + "\n"));
-    if let Some(grid) = table::differences(run, comparison) {
-        parts.push(markdown::escaped(&table::differences_caption(run)) + "\n");
-        parts.push(markdown::table(&grid));
-    }
-    let verdict = Verdict::of(run, comparison);
-    parts.push(markdown::conclusion(&verdict.headline, &verdict.details));
-    parts.join("\n")
+/// Without the checks, like the CSV files.
+fn own_figures(run: &Run) -> Vec<Figures> {
+    run.variants.iter().map(|variant| Figures::of(run.visibility(), variant)).collect()
 }
 
 /// Every metric over a variant's seeds. A flag is true only if it is in all of them.
@@ -98,17 +100,20 @@ fn over_seeds(
     seeds.into_iter().chain(Metric::all().map(cell))
 }
 
-pub fn as_csv(run: &Run, comparison: &Comparison) -> String {
-    let columns = over_seeds(&run.variants[0], &comparison.figures[0]).map(|it| it.0);
+pub fn as_csv(run: &Run) -> String {
+    let all = own_figures(run);
+    let columns = over_seeds(&run.variants[0], &all[0]).map(|it| it.0);
     let mut rows = Rows::with_header(["variant"].into_iter().chain(columns));
-    for (variant, figures) in run.variants.iter().zip(&comparison.figures) {
+    for (variant, figures) in run.variants.iter().zip(&all) {
         let cells = over_seeds(variant, figures).map(|it| it.1);
         cells.fold(rows.text(&variant.name), Rows::figure).end();
     }
     String::from_utf8(rows.into_bytes()).expect("the rows were written from text")
 }
 
-pub fn as_json(run: &Run, comparison: &Comparison) -> Value {
+fn variants(run: &Run, comparison: &Comparison) -> Vec<Map<String, Value>> {
+    let comparison =
+        &Comparison { figures: own_figures(run), contenders: comparison.contenders.clone() };
     let variant = |(index, variant): (usize, &VariantRun)| {
         let figures = &comparison.figures[index];
         let mut object = Map::from_iter([("variant".into(), variant.name.as_str().into())]);
@@ -139,18 +144,5 @@ pub fn as_json(run: &Run, comparison: &Comparison) -> Value {
         object.insert("changed_settings".into(), Value::Object(changes.collect()));
         object
     };
-    let verdict = Verdict::of(run, comparison);
-    json!({
-        "title": run.info.title,
-        "engine": run.info.engine,
-        "valid": run.is_valid(),
-        "complete": run.info.complete,
-        "verdict": {
-            "winner": verdict.winner.map(|winner| &run.variants[winner].name),
-            "headline": verdict.headline,
-            "details": verdict.details,
-        },
-        "warnings": notes::all(run),
-        "variants": run.variants.iter().enumerate().map(variant).collect::<Vec<_>>(),
-    })
+    run.variants.iter().enumerate().map(variant).collect()
 }

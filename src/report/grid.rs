@@ -37,6 +37,18 @@ impl Grid {
         self
     }
 
+    pub fn remove_last_column(&mut self) {
+        self.lines_mut().for_each(|line| drop(line.pop()));
+    }
+
+    /// Drops the column of words that has this heading, if there is one.
+    pub fn remove_label(&mut self, heading: &str) {
+        if let Some(column) = self.header[..self.labels].iter().position(|it| it == heading) {
+            self.lines_mut().for_each(|line| drop(line.remove(column)));
+            self.labels -= 1;
+        }
+    }
+
     /// The table as a terminal prints it.
     pub fn text(&self) -> String {
         self.lines(WIDTH).into_iter().map(|(_, line)| line + "\n").collect()
@@ -127,8 +139,9 @@ pub fn shortened(text: &str, width: usize) -> String {
 /// A paragraph broken into lines that fit `width`. A unit stays with its number.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     const NO_BREAK: &str = "\u{a0}";
-    let is_unit =
-        |word: &str| ["ms", "s", "min", "h"].contains(&word.trim_end_matches([',', '.', ';']));
+    let is_unit = |word: &str| {
+        ["ms", "s", "min", "h", "=", "…"].contains(&word.trim_end_matches([',', '.', ';']))
+    };
     let words: Vec<_> = text.split(' ').collect();
     let words: Vec<_> =
         words.chunk_by(|_, next| is_unit(next)).map(|it| it.join(NO_BREAK)).collect();

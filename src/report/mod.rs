@@ -1,6 +1,7 @@
 //! Presents a run: tables, a verdict, charts, and the reports that hold them.
 
 pub(crate) mod advice;
+pub mod answer;
 pub(crate) mod audit;
 mod breakdown;
 mod chart;
@@ -13,16 +14,14 @@ mod markdown;
 mod monitoring;
 pub(crate) mod notes;
 mod observed;
-pub(crate) mod outcome;
 pub mod page;
 pub mod regression;
+pub mod sentences;
 pub mod services;
 pub mod snippet;
 mod statuses;
+pub(crate) mod summary;
 pub mod sweep;
 pub(crate) mod table;
 pub(crate) mod terminal;
-mod tradeoff;
-mod trouble;
-pub mod verdict;
 pub(crate) mod words;

@@ -7,7 +7,7 @@ use super::grid::Grid;
 use super::table;
 use super::words::{self, list};
 use crate::metrics::Metric::{self, *};
-use crate::metrics::{Figures, Run, VariantRun};
+use crate::metrics::{Run, VariantRun};
 use crate::study::Comparison;
 use crate::units::Nanos;
 use crate::units::text::{grouped, percent, seconds};
@@ -31,7 +31,6 @@ const LEAD: Nanos = Nanos::from_secs(5);
 
 pub fn add_to(document: &mut Document, run: &Run, comparison: &Comparison) {
     document.heading("What monitoring would have said");
-    document.list(findings(run, comparison));
     document.table(
         "Availability and the alert",
         "These are shares of attempts. 5xx, timeouts and connection errors count against availability, \
@@ -51,41 +50,6 @@ pub fn add_to(document: &mut Document, run: &Run, comparison: &Comparison) {
     );
 }
 
-fn findings(run: &Run, comparison: &Comparison) -> Vec<String> {
-    let mut found = Vec::new();
-    let mut add = |finding: &str, holds: fn(&Figures) -> bool| {
-        let variants = run.variants.iter().zip(&comparison.figures).filter(|it| holds(it.1));
-        let names: Vec<_> = variants.map(|it| words::quoted(&it.0.name)).collect();
-        found.extend(match names.len() {
-            0 => None,
-            _ if run.variants.len() == 1 => Some(format!("{finding}.")),
-            all if all == run.variants.len() => Some(format!("{finding}: in every variant.")),
-            _ => Some(format!("{finding}: in {}.", list(names))),
-        });
-    };
-    add("The alert would have paged while the backend was up, and served what reached it", |it| {
-        it.get(HealthyWhenPaged) > Some(0.5)
-    });
-    add("The alert would have paged", |it| {
-        it.get(Paged) > Some(0.0) && it.get(HealthyWhenPaged) <= Some(0.5)
-    });
-    add("A rate limit answers 5xx, so throttling counts against availability", |it| {
-        it.get(ThrottledAs5xx) > Some(0.0)
-    });
-    let silent = "Over 5% of attempts failed for reasons other than throttling, yet the alert would have stayed silent";
-    add(silent, |it| {
-        let throttled = it.get(ThrottledShare).unwrap_or(0.0);
-        it.get(Paged) == Some(0.0) && it.get(ErrorShare) > Some(throttled + 0.05)
-    });
-    add("Over a tenth of the refusals reach clients without Retry-After", |it| {
-        it.get(HintedShare).is_some_and(|share| share < 0.9)
-    });
-    add("Over 5% of attempts are throttled, which if it lasts suggests limits too tight", |it| {
-        it.get(ThrottledShare) > Some(0.05)
-    });
-    found
-}
-
 fn throttled_clients(run: &Run) -> Option<Grid> {
     let mut grid = Grid::new(&["variant", "group", "client"], ["attempts", "throttled", "share"]);
     for variant in &run.variants {
@@ -94,7 +58,7 @@ fn throttled_clients(run: &Run) -> Option<Grid> {
             let (attempts, throttled) = (client.attempts, client.throttled);
             let share = percent(f64::from(throttled) / f64::from(attempts));
             let cells = [grouped(attempts.into()), grouped(throttled.into()), share];
-            grid.push(&[&variant.name, &client.group, &client.client], cells);
+            grid.push(&[words::name(&variant.name), &client.group, &client.client], cells);
         }
     }
     (!grid.rows.is_empty()).then_some(grid)
@@ -120,12 +84,12 @@ fn bursts(run: &Run) -> Option<Grid> {
             let [from, to] =
                 [bins.start, bins.end].map(|index| seconds(bin.times(index as u64).secs()));
             let (when, changes) = (format!("{from} to {to}"), changes_around(variant, bins));
-            grid.push(&[&variant.name, &when, &changes], [grouped(count)]);
+            grid.push(&[words::name(&variant.name), &when, &changes], [grouped(count)]);
         }
         if !smaller.is_empty() {
             let total = grouped(smaller.iter().map(|burst| burst.1).sum());
             let rest = words::counted(smaller.len(), "smaller burst");
-            grid.push(&[&variant.name, &rest, ""], [total]);
+            grid.push(&[words::name(&variant.name), &rest, ""], [total]);
         }
     }
     (!grid.rows.is_empty()).then_some(grid)

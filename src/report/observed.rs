@@ -1,7 +1,7 @@
 //! How far a run is from what was observed, in words.
 
 use super::grid::Grid;
-use super::words::{list, quoted};
+use super::words::{list, name};
 use crate::metrics::{Gap, Run, SeriesColumn};
 use crate::units::text::{percent, rounded, seconds};
 
@@ -38,7 +38,7 @@ pub fn sentence(run: &Run) -> Option<String> {
         Some(format!("{apart} in {}", observed.column.name()))
     });
     let gaps = Some(list(gaps)).filter(|gaps| !gaps.is_empty())?;
-    let name = quoted(&baseline.name);
+    let name = if run.variants.len() == 1 { "the run" } else { name(&baseline.name) };
     Some(format!("At a typical point, {name} differs from what was observed by {gaps}."))
 }
 

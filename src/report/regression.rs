@@ -1,56 +1,50 @@
 //! What `compare --fail-if-worse` found.
 
-use super::words::{self, counted, list, quoted};
+use super::document::Statement;
+use super::words::{self, counted, list, name};
 use crate::metrics::Run;
-use crate::study::regression::{Gate, Regression, shared_scopes};
-use crate::study::{Comparison, Unlike};
+use crate::study::changes::Change;
+use crate::study::regression::Gate;
 
-/// A line for each figure that got clearly worse.
-pub fn failures(run: &Run, gate: &Gate) -> Vec<String> {
-    let line = |Regression { pair, column, before, after }: &Regression| {
-        let [earlier, later] = [pair.0, pair.1].map(|one| &run.variants[one].name);
-        let [before, after] = [before, after].map(|mean| words::value(column.metric, *mean));
-        format!(
-            "WORSE: in {later}, {} is {after}, against {before} in {earlier}.",
-            words::label(column)
-        )
+/// A sentence for each figure that got clearly worse.
+pub fn failures(gate: &Gate) -> Vec<String> {
+    let sentence = |Change { variant, against, column, value, other_value, .. }: &Change| {
+        let [after, before] = [value, other_value].map(|mean| words::value(column.metric, *mean));
+        let (label, [later, earlier]) =
+            (words::label(column), [variant, against].map(|it| name(it)));
+        format!("In {later}, {label} is {after}, against {before} in {earlier}.")
     };
-    gate.regressions.iter().map(line).collect()
+    gate.regressions.iter().map(sentence).collect()
 }
 
-/// That it passed, if it did, and whatever it could not hold like against like.
-pub fn remarks(
-    run: &Run,
-    comparison: &Comparison,
-    pairs: &[(usize, usize)],
-    gate: &Gate,
-) -> Vec<String> {
-    let name = |one: usize| quoted(&run.variants[one].name);
-    let is_alone = |one: &usize| pairs.iter().all(|pair| pair.0 != *one && pair.1 != *one);
-    let alone = list((0..run.variants.len()).filter(is_alone).map(name));
-    let mut remarks = Vec::from_iter(
-        (!alone.is_empty()).then(|| format!("Not judged, for lack of a namesake: {alone}.")),
+/// What got worse or that nothing did, and whatever it could not hold like against like.
+pub fn statements(run: &Run, gate: &Gate) -> Vec<Statement> {
+    let names = |places: &[usize]| list(places.iter().map(|one| name(&run.variants[*one].name)));
+    let excused = list(
+        gate.excused
+            .iter()
+            .map(|it| format!("{} in {}", words::label(&it.column), name(&it.variant))),
     );
-    for &(a, b) in pairs {
-        let (earlier, later) = (name(a), name(b));
-        if let Some(Unlike::Work | Unlike::Faults) = Unlike::between(run, &comparison.figures, a, b)
-        {
-            remarks.push(format!(
-                "{later} met other work or faults than {earlier}, and was judged all the same."
-            ));
-        }
-        let excused = gate.excused.iter().filter(|it| it.pair == (a, b));
-        let excused = list(excused.map(|it| words::label(&it.column)));
-        if !excused.is_empty() {
-            remarks.push(format!("Not held against {later}: {excused}. Only a success has a latency, and more of its calls succeed."));
-        }
-        let scopes = shared_scopes(&run.variants[a].plan, &run.variants[b].plan);
-        if scopes.iter().any(|scope| !scope.is_alike) {
-            remarks.push(format!("{later} has another `recovery` than {earlier}, so the columns that depend on it were not judged. Set `recovery.within` to hold it still."));
-        }
-    }
-    let passed =
-        || format!("Nothing is clearly worse, of {} tested.", counted(gate.tests, "figure"));
-    remarks.extend(gate.regressions.is_empty().then(passed));
-    remarks
+    let remarks = [
+        (names(&gate.unpaired), "Not judged, for lack of a namesake"),
+        (names(&gate.other_work), "Given other work than before, and judged all the same"),
+        (
+            names(&gate.other_objective),
+            "Held to another `recovery`, so the columns that depend on it were not judged",
+        ),
+        (excused, "Excused, since only a success has a latency and more calls succeed"),
+    ];
+    let remarks = remarks
+        .into_iter()
+        .filter(|it| !it.0.is_empty())
+        .map(|(who, what)| format!("{what}: {who}."));
+    let passed = format!("Nothing is clearly worse, of {} tested.", counted(gate.tests, "figure"));
+    let result = match gate.regressions.len() {
+        0 => Statement::new("Passed", [passed]),
+        all => Statement::new("Worse", failures(gate)).keeping(all),
+    };
+    [result, Statement::new("Gate", remarks)]
+        .into_iter()
+        .filter(|it| !it.sentences.is_empty())
+        .collect()
 }

@@ -3,7 +3,7 @@
 use super::chart::{graph, services};
 use super::document::Document;
 use super::grid::Grid;
-use super::words::{self, NOTHING, list, quoted};
+use super::words::{self, NOTHING, list, name};
 use crate::metrics::Metric::{self, *};
 use crate::metrics::{Run, Scope};
 use crate::study::Comparison;
@@ -51,7 +51,7 @@ fn by_service(run: &Run, comparison: &Comparison, metrics: &[Metric]) -> Option<
         for service in &variant.plan.graph.services {
             let figures = comparison.figures[number].at(&Scope::Service(service.name.clone()));
             let cells = metrics.iter().map(|metric| words::figure(figures, *metric));
-            grid.push(&[&variant.name, &service.name], cells);
+            grid.push(&[name(&variant.name), &service.name], cells);
         }
     }
     (!grid.rows.is_empty()).then(|| grid.without_empty_columns())
@@ -71,7 +71,7 @@ fn edges(run: &Run) -> Grid {
                 amplification.map_or(NOTHING.into(), |it| words::value(Amplification, it));
             let rest = [it.gave_up, it.timeouts, it.gave_up_throttle, it.gave_up_breaker].map(mean);
             let cells = [mean(it.calls), amplification].into_iter().chain(rest);
-            grid.push(&[&variant.name, &graph.services[edge.from].name, &edge.name], cells);
+            grid.push(&[name(&variant.name), &graph.services[edge.from].name, &edge.name], cells);
         }
     }
     grid
@@ -95,8 +95,8 @@ pub fn capacity(run: &Run) -> Option<String> {
             cold.map(|cold| format!(", while every lookup hits; with an empty cache it is {cold}")),
         );
         match told.iter_mut().find(|known| known.0 == phrase) {
-            Some((_, names)) => names.push(quoted(&variant.name)),
-            None => told.push((phrase, vec![quoted(&variant.name)])),
+            Some((_, names)) => names.push(name(&variant.name).to_string()),
+            None => told.push((phrase, vec![name(&variant.name).to_string()])),
         }
     }
     let told = match &told[..] {

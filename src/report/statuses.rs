@@ -1,10 +1,10 @@
 //! What a real server answered: the rate of requests, and each status with its count and latency.
 
-use super::grid::{Grid, wrapped};
-use super::words::NOTHING;
-use crate::metrics::{Latency, Run, VariantRun};
+use super::grid::Grid;
+use super::words::{NOTHING, about, name, share, time};
+use crate::metrics::{Latency, Run, Trial, VariantRun};
 use crate::policy::outcome::Outcome;
-use crate::units::text::{grouped, percent, rounded, seconds};
+use crate::units::text::grouped;
 
 pub const NOTE: &str = "Each request is one attempt, so a retry counts again. Latency runs from when \
                         a request was due to the end of its reply. Counts are summed over the seeds.";
@@ -34,13 +34,13 @@ fn label(outcome: Outcome) -> String {
 pub fn table(run: &Run) -> Option<Grid> {
     run.has_real_answers().then_some(())?;
     let skipped = usize::from(run.variants.len() == 1);
-    let figures = ["Requests", "Share", "Per second", "p50", "p90", "p99", "Slowest"];
-    let mut grid = Grid::new(&["Variant", "Status"][skipped..], figures);
+    let figures = ["requests", "share", "per second", "p50", "p90", "p99", "slowest"];
+    let mut grid = Grid::new(&["variant", "status"][skipped..], figures);
     for variant in &run.variants {
         let figures = |count: u64, latency: &Latency| {
-            let at = |it| latency.quantile_ms(it).map_or(NOTHING.into(), |ms| seconds(ms / 1e3));
-            let share = count as f64 / (ended(variant) + unanswered(variant)) as f64;
-            let counts = [grouped(count), percent(share), rounded(count as f64 / elapsed(variant))];
+            let at = |it| latency.quantile_ms(it).map_or(NOTHING.into(), |ms| time(ms / 1e3));
+            let part = count as f64 / (ended(variant) + unanswered(variant)) as f64;
+            let counts = [grouped(count), share(part), about(count as f64 / elapsed(variant))];
             counts.into_iter().chain([0.5, 0.9, 0.99, 1.0].map(at))
         };
         let mut ends =
@@ -48,13 +48,13 @@ pub fn table(run: &Run) -> Option<Grid> {
         ends.sort_by_key(|(outcome, _)| !outcome.is_success());
         for (outcome, latency) in ends {
             grid.push(
-                &[variant.name.as_str(), &label(*outcome)][skipped..],
+                &[name(&variant.name), &label(*outcome)][skipped..],
                 figures(latency.count(), latency),
             );
         }
         if let open @ 1.. = unanswered(variant) {
             grid.push(
-                &[&variant.name, "unanswered"][skipped..],
+                &[name(&variant.name), "unanswered"][skipped..],
                 figures(open, &Latency::default()),
             );
         }
@@ -62,25 +62,39 @@ pub fn table(run: &Run) -> Option<Grid> {
     Some(grid).filter(|grid| !grid.rows.is_empty())
 }
 
-/// The table for a terminal. That of a single variant is led by its totals.
-pub fn text(run: &Run) -> Option<String> {
-    let table = table(run)?.text();
-    let [only] = &run.variants[..] else { return Some(table) };
+/// The sentence that leads the results of a single variant against a real server, or of `serve`.
+pub fn totals(run: &Run) -> Option<String> {
+    let [only] = &run.variants[..] else { return None };
     let (open, succeeded) = (unanswered(only), only.latency.successful_attempts().count());
-    let all = ended(only) + open;
+    let all = Some(ended(only) + open)
+        .filter(|all| *all > 0 && (run.has_real_answers() || !run.visibility().calls))?;
     let mut totals = format!(
-        "{} requests a second: {} were sent in {}, and {} of them succeeded.",
-        rounded(all as f64 / elapsed(only)),
+        "{} requests a second: {} in {}, and {} of them succeeded.",
+        about(all as f64 / elapsed(only)),
         grouped(all),
-        seconds(elapsed(only)),
-        percent(succeeded as f64 / all as f64),
+        time(elapsed(only)),
+        share(succeeded as f64 / all as f64),
     );
-    if open > 0 {
+    let overdue = |trial: &Trial| trial.clients.all.unfinished > trial.clients.all.cut_off;
+    if open > 0 && only.trials.iter().any(overdue) {
         let oldest = only.trials.iter().map(|trial| trial.clients.all.oldest_open).max()?;
-        let (open, oldest) = (grouped(open), seconds(oldest.secs()));
+        let (open, oldest) = (grouped(open), time(oldest.secs()));
         totals += &format!(
             " The run ended with {open} unanswered, and its oldest call open for {oldest}."
         );
     }
-    Some(wrapped(&totals) + &table)
+    Some(totals)
+}
+
+/// Whether it is a plain load test, in which each call is one request and nothing is staged.
+pub fn say_it_all(run: &Run) -> bool {
+    let [only] = &run.variants[..] else { return false };
+    let is_plain = only.plan.marks.is_empty()
+        && only.plan.parts().len() == 1
+        && only
+            .trials
+            .iter()
+            .map(|it| it.clients.all.tally)
+            .all(|it| it.retries + it.gave_up_breaker + it.gave_up_throttle == 0);
+    run.has_real_answers() && (is_plain || !run.visibility().calls)
 }

@@ -1,100 +1,108 @@
 //! A sweep, or the search for a breaking point, in words, a table and a chart.
 
+use super::answer::{NOTE, RESULT};
 use super::chart::Chart;
 use super::chart::sweep::{heat_map, lines};
-use super::document::{Block, Document};
+use super::document::{Block, Document, Statement};
 use super::grid::Grid;
-use super::outcome;
-use super::verdict::Verdict;
-use super::words::{self, counted, list};
-use crate::metrics::Metric::{self, Amplification, CallP99, OnTime, Recovered, Success};
+use super::words::{self, counted, list, time};
+use super::{sentences, table};
+use crate::metrics::Metric::{self, Amplification, CallP99, Harm, Recovered, Success};
+use crate::metrics::Scope;
 use crate::study::breaking_point::{BreakingPoint, Criterion, Probe, VariantSearch};
-use crate::study::sweep::{Point, Sweep};
+use crate::study::sweep::{Point, Replacement, Sweep};
 
-const TABLED: [Metric; 5] = [Success, OnTime, Recovered, Amplification, CallP99];
+const TABLED: [Metric; 5] = [Harm, Success, Recovered, CallP99, Amplification];
 const CHARTED: [Metric; 4] = [Success, Recovered, Amplification, CallP99];
 /// With less of the workers' time to spare than this, queues take very long to settle.
 const LEAST_IDLE: f64 = 0.1;
 
-/// What a study found.
-#[derive(Debug)]
-pub struct SweepReport {
-    pub verdict: Verdict,
-    pub grid: Grid,
-    chart: Chart,
-}
-
 impl Point {
-    /// Completes "it …".
-    fn outcome(&self) -> String {
+    /// Completes "At 300/s …".
+    fn story(&self) -> String {
         match self.halted {
-            true => "has a backlog that outgrows memory".into(),
-            false => outcome::outcome(&self.figures, &self.plan),
+            true => "its backlog outgrows memory".into(),
+            false => format!(
+                "it {}, and {}",
+                sentences::recovery(&self.outcome.recovery),
+                sentences::calls(&self.outcome)
+            ),
         }
     }
 }
 
-impl SweepReport {
-    /// `chosen` are the columns to chart, if not the usual ones. The sweep must have a point.
-    pub fn of_sweep(sweep: &Sweep, metrics: &[Metric]) -> Self {
-        let paths: Vec<&str> = sweep.dimensions.iter().map(|it| it.path.as_str()).collect();
-        let series: Vec<Vec<&Point>> = sweep.by_variant().map(|it| it.iter().collect()).collect();
-        let (done, size) = (sweep.results.points.len(), sweep.size());
-        let recovering = sweep.results.points.iter().filter(|point| point.recovers()).count();
-        let headline = match recovering {
-            _ if done < size => {
-                format!("PARTIAL: stopped after {done} of {}.", counted(size, "point"))
-            }
-            0 => "It recovers at none of the points tried.".into(),
-            all if all == size => "It recovers at every point tried.".into(),
-            some => format!("It recovers at {some} of the {size} points tried."),
-        };
-        let summaries = series.iter().map(|points| summary(points));
-        let details = summaries.chain(objectives(&sweep.results.points)).collect();
-        let chart = match paths[..] {
-            [path] => lines(path, &series, charted(metrics)),
-            _ => heat_map(sweep, charted(metrics)[0]),
-        };
-        Self {
-            verdict: Verdict { headline, details, winner: None },
-            grid: grid(&paths, &series, metrics),
-            chart,
-        }
-    }
-
-    /// The search must have a point.
-    pub fn of_breaking_point(breaking_point: &BreakingPoint, metrics: &[Metric]) -> Self {
-        let points = &breaking_point.results.points;
-        let probed =
-            |search: &VariantSearch| search.probes.iter().map(|it| &points[it.point]).collect();
-        let series: Vec<Vec<&Point>> =
-            breaking_point.searches.iter().filter(|it| !it.probes.is_empty()).map(probed).collect();
-        let mut details = describe_edge(&breaking_point.searches[0], points);
-        let headline = details.remove(0);
-        let others = breaking_point.searches[1..].iter();
-        details.extend(others.map(|search| describe_edge(search, points).join(" ")));
-        details.extend(objectives(points));
-        details
-            .push("A value holds if it does in every seed, within the scenario's duration.".into());
-        let (grid, chart) = (
-            grid(&[&breaking_point.path], &series, metrics),
-            lines(&breaking_point.path, &series, charted(metrics)),
-        );
-        Self { verdict: Verdict { headline, details, winner: None }, grid, chart }
-    }
-
-    pub fn document(self, title: &str, about: String) -> Document {
-        let mut page = Document::new(title, about, self.verdict);
-        page.charts([self.chart]);
-        page.heading("Figures");
-        page.note("Means over the seeds.");
-        page.blocks.push(Block::Table(self.grid));
-        page
-    }
+/// `metrics` are the columns to chart, if not the usual ones. The sweep must have a point.
+pub fn of_sweep(sweep: &Sweep, metrics: &[Metric]) -> Document {
+    let paths: Vec<&str> = sweep.dimensions.iter().map(|it| it.path.as_str()).collect();
+    let series: Vec<Vec<&Point>> = sweep.by_variant().map(|it| it.iter().collect()).collect();
+    let (done, size) = (sweep.results.points.len(), sweep.size());
+    let partial = (done < size)
+        .then(|| format!("PARTIAL: stopped after {done} of {}.", counted(size, "point")));
+    let summaries = series
+        .iter()
+        .map(|points| summary(points, subject(&points[0].variant, sweep.variants.len())));
+    let answer = [
+        Statement::new(RESULT, partial.into_iter().chain(summaries)),
+        Statement::new(NOTE, sweep.replaced.iter().map(replacement)),
+    ];
+    let chart = match paths[..] {
+        [path] => lines(path, &series, charted(metrics)),
+        _ => heat_map(sweep, charted(metrics)[0]),
+    };
+    let blocks = [Block::Table(grid(&paths, &series, metrics)), Block::Page];
+    document(answer.into(), blocks.into(), chart, &sweep.results.points)
 }
 
-fn objectives(points: &[Point]) -> Option<String> {
-    outcome::objectives_of(points.iter().map(|point| &point.plan))
+/// The search must have a point. Its probes are in the report, and its answer is a sentence.
+pub fn of_breaking_point(breaking_point: &BreakingPoint, metrics: &[Metric]) -> Document {
+    let BreakingPoint { path, searches, results } = breaking_point;
+    let points = &results.points;
+    let probed =
+        |search: &VariantSearch| search.probes.iter().map(|it| &points[it.point]).collect();
+    let series: Vec<Vec<&Point>> =
+        searches.iter().filter(|it| !it.probes.is_empty()).map(probed).collect();
+    let edge = |search: &VariantSearch| {
+        let sentences = describe_edge(search, points, &subject(&search.variant, searches.len()));
+        Statement::new("Limit", sentences).keeping(2)
+    };
+    let replaced = searches.iter().find_map(|search| search.replaced.as_ref()).map(replacement);
+    let meaning = format!(
+        "A value of {path} holds if it does in every seed, within the scenario's duration."
+    );
+    let answer = searches
+        .iter()
+        .map(edge)
+        .chain([Statement::new(NOTE, replaced.into_iter().chain([meaning]))]);
+    let blocks = [Block::Page, Block::Table(grid(&[path], &series, metrics))];
+    document(answer.collect(), blocks.into(), lines(path, &series, charted(metrics)), points)
+}
+
+fn document(
+    mut answer: Vec<Statement>,
+    blocks: Vec<Block>,
+    chart: Chart,
+    points: &[Point],
+) -> Document {
+    answer.retain(|statement| !statement.sentences.is_empty());
+    let mut page = Document { answer, blocks, ..Document::default() };
+    page.charts([chart]);
+    page.blocks.extend(table::objectives(points.iter().map(|point| &point.plan)).map(Block::Note));
+    if points.iter().all(|point| point.variant == points[0].variant) {
+        page.leave_out_variants();
+    }
+    page
+}
+
+/// How a sentence opens that is about one of so many variants.
+fn subject(variant: &str, variants: usize) -> String {
+    if variants == 1 { "It".into() } else { variant.into() }
+}
+
+fn replacement(Replacement { path, event, at }: &Replacement) -> String {
+    format!(
+        "The event {event} replaces {path} for good at {}, so only the time before that was varied. For the rest, vary events.{event}.set.{path}.",
+        time(at.secs())
+    )
 }
 
 fn charted(metrics: &[Metric]) -> &[Metric] {
@@ -109,44 +117,53 @@ fn grid(paths: &[&str], series: &[Vec<&Point>], metrics: &[Metric]) -> Grid {
     if names.first() == names.get(1) {
         names = paths.into();
     }
-    let mut grid =
-        Grid::new(&[&["variant"], &names[..]].concat(), columns.iter().map(|it| it.label()));
+    let headings = columns.iter().map(|it| if *it == Recovered { "recovers" } else { it.label() });
+    let mut grid = Grid::new(&[&["variant"], &names[..]].concat(), headings);
     for point in series.iter().flatten() {
-        let name = format!("{}{}", point.variant, if point.halted { " (halted)" } else { "" });
-        let labels: Vec<&str> =
-            [&name].into_iter().chain(&point.values).map(String::as_str).collect();
-        grid.push(&labels, columns.iter().map(|column| words::figure(&point.figures, *column)));
+        let labels =
+            Vec::from_iter([&point.variant].into_iter().chain(&point.values).map(String::as_str));
+        let cell = |metric: &Metric| match *metric {
+            Recovered if point.halted => "out of memory".into(),
+            Recovered => sentences::recovery_cell(&point.outcome.recovery),
+            usual if TABLED.contains(&usual) => point
+                .figures
+                .at(&Scope::Judged)
+                .get(usual)
+                .map_or(words::NOTHING.into(), |it| words::roughly(usual, it)),
+            chosen => words::figure(&point.figures, chosen),
+        };
+        grid.push(&labels, columns.iter().map(cell));
     }
     grid
 }
 
-/// Where one variant recovers, and how many calls succeed.
-fn summary(points: &[&Point]) -> String {
+/// Where one variant ends healthy, and how many calls succeed there.
+fn summary(points: &[&Point], subject: String) -> String {
     let stretches =
         points.chunk_by(|a, b| a.recovers() == b.recovers()).filter(|it| it[0].recovers());
     let at = list(stretches.map(|stretch| match stretch {
         [first, _, .., last] => format!("{} to {}", first.values[0], last.values[0]),
         few => few.iter().map(|point| point.values[0].as_str()).collect::<Vec<_>>().join(", "),
     }));
-    let recovers = match points.iter().filter(|point| point.recovers()).count() {
-        0 => "recovers at no point".into(),
-        all if all == points.len() => "recovers at every point".into(),
-        _ if points[0].values.len() == 1 => format!("recovers only at {at}"),
-        some => format!("recovers at {some} of {} points", points.len()),
+    let healthy = Vec::from_iter(points.iter().filter(|point| point.recovers()));
+    let at = match healthy.len() {
+        0 => "at none of the points tried".into(),
+        all if all == points.len() => "at every point tried".into(),
+        _ if points[0].values.len() == 1 => format!("only at {at}"),
+        some => format!("at {some} of {} points", points.len()),
     };
-    let shares = || points.iter().filter_map(|point| point.figures.get(Success));
-    let show = |share: Option<f64>| share.map(|share| words::value(Success, share));
-    let succeed = match show(shares().reduce(f64::min)).zip(show(shares().reduce(f64::max))) {
-        Some((least, most)) if least == most => format!("; {most} of calls succeed"),
-        Some((least, most)) => format!("; {least} to {most} of calls succeed"),
-        None => String::new(),
-    };
-    format!("{} {recovers}{succeed}.", words::quoted(&points[0].variant))
+    let shares = || healthy.iter().filter_map(|point| point.outcome.success_share);
+    let ends = [shares().reduce(f64::min), shares().reduce(f64::max)];
+    let mut ends = Vec::from_iter(ends.into_iter().flatten().map(words::share));
+    ends.dedup();
+    let succeed =
+        (!ends.is_empty()).then(|| format!(", where {} of calls succeed", ends.join(" to ")));
+    format!("{subject} ends healthy in every seed {at}{}.", succeed.unwrap_or_default())
 }
 
 /// Where one variant's edge is, and then what lies on each side of it.
-fn describe_edge(search: &VariantSearch, points: &[Point]) -> Vec<String> {
-    let (name, write) = (words::quoted(&search.variant), |value| search.form.write(value));
+fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<String> {
+    let write = |value| search.form.write(value);
     let (holds, fails) = match search.criterion {
         Criterion::Recovery => ("heals itself", "does not heal itself"),
         Criterion::Expect => ("meets its expectations", "misses its expectations"),
@@ -158,8 +175,13 @@ fn describe_edge(search: &VariantSearch, points: &[Point]) -> Vec<String> {
     let Some((first, last)) = search.probes.first().zip(search.probes.last()) else {
         return vec![format!("PARTIAL: {name} was not tried.")];
     };
-    let present =
-        search.present.as_ref().map_or(String::new(), |it| format!("; you run at {}", it.0));
+    let present = match (&search.replaced, &search.present) {
+        (Some(replaced), _) => {
+            format!(", but that is only its value until {}", time(replaced.at.secs()))
+        }
+        (None, Some(present)) => format!("; you run at {}", present.0),
+        (None, None) => String::new(),
+    };
     let Some((low, high)) = search.edge() else {
         let (from, to) = (write(first.value), write(last.value));
         let (does, tried) = match first.holds {
@@ -171,34 +193,33 @@ fn describe_edge(search: &VariantSearch, points: &[Point]) -> Vec<String> {
                 (holds, format!("at none of {values}"))
             }
         };
-        let at = |probe: &Probe| {
-            format!("At {} it {}.", write(probe.value), points[probe.point].outcome())
-        };
+        let at =
+            |probe: &Probe| format!("At {} {}.", write(probe.value), points[probe.point].story());
         let mut ends = vec![at(first), at(last)];
         ends.dedup();
         return vec![format!("{partial}{name} {does} {tried}{present}."), ends.join(" ")];
     };
     let (good, bad, way) = if low.holds { (low, high, "up to") } else { (high, low, "down to") };
-    let ratio = search.present.as_ref().and_then(|it| it.1);
+    let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
     let ratio =
         ratio.map_or(String::new(), |it| format!(", {:.0}% of that", it / good.value * 100.0));
     let why = match &points[bad.point] {
         point if point.halted || (search.criterion != Criterion::Expect && !point.recovers()) => {
-            format!("it {}", point.outcome())
+            point.story()
         }
         point => {
-            format!("you {}; {}", point.misses[0], outcome::calls(&point.figures, &point.plan))
+            format!("you {}; {}", point.misses[0], sentences::calls(&point.outcome))
         }
     };
-    let outcome = points[good.point].outcome();
+    let outcome = points[good.point].story();
     let idle = points[good.point].figures.get(Metric::IdleShare).filter(|idle| *idle < LEAST_IDLE);
     let mut told = vec![
         format!("{partial}{name} {holds} {way} {}{present}{ratio}.", write(good.value)),
-        format!("At {} it {outcome}. At {} {why}.", write(good.value), write(bad.value)),
+        format!("At {} {outcome}. At {} {why}.", write(good.value), write(bad.value)),
     ];
     told.extend(idle.map(|idle| {
-        let (value, busy) = (write(good.value), words::value(Metric::IdleShare, 1.0 - idle));
+        let (value, busy) = (write(good.value), words::share(1.0 - idle));
         format!(
             "At {value} the workers are {busy} busy, so a longer run may not hold. Leave headroom."
         )

@@ -1,58 +1,29 @@
 //! The variants' figures side by side, as data. A run may still be growing.
 
 use super::grid::Grid;
-use super::words::{self, NOTHING};
+use super::sentences;
+use super::words::{self, NOTHING, list, name, time, whose};
 use crate::metrics::Metric::{self, *};
-use crate::metrics::{Difference, Run, Scope, VariantRun};
+use crate::metrics::{Difference, Plan, Rules, Run, VariantRun};
+use crate::scenario::BASE;
 use crate::study::Comparison;
+use crate::study::recovery::Recovery;
 
-const OUTCOMES: [Metric; 7] = [Success, OnTime, GaveUp, Recovered, Amplification, CallP50, CallP99];
+const OUTCOMES: [Metric; 8] =
+    [Harm, Success, OnTime, GaveUp, Recovered, Amplification, CallP50, CallP99];
 /// `serve` sees requests, and cannot tell which of them belong to one call.
 const REQUESTS: [Metric; 6] = [Attempts, Success, Http429, Http503, CallP50, CallP99];
 const HERD: [Metric; 5] = [PeakRetries, PeakLoad, Waves, WavePeriod, WaveHeight];
 const WORK: [Metric; 7] =
     [Goodput, WastedShare, IdleShare, IdleWhileWaiting, DuplicateEffects, Fairness, OldestOpen];
-const OF_GROUPS: [Metric; 7] =
-    [CallCount, Success, OnTime, GaveUp, Recovered, Amplification, CallP99];
-const OF_REQUESTS: [Metric; 5] = [CallCount, Success, OnTime, Recovered, CallP99];
+const OF_PARTS: [Metric; 7] = [CallCount, Harm, Success, OnTime, Recovered, Amplification, CallP99];
 /// The metrics whose differences from the baseline are tested.
-pub const TESTED: [Metric; 4] = [Success, RecoveryTime, CallP99, Amplification];
-
-/// The metrics that a reader of the tables can see, any of which may be a winner's price.
-pub fn priced(comparison: &Comparison) -> Vec<Metric> {
-    let usual = [&OUTCOMES[..], &[RecoveryTime], &HERD, &WORK].concat();
-    with_deciding(&usual, comparison, |_| true)
-}
-
-/// Some metrics, and then any other that decides a rank in a scope that the table shows.
-fn with_deciding(
-    usual: &[Metric],
-    comparison: &Comparison,
-    shows: fn(&Scope) -> bool,
-) -> Vec<Metric> {
-    let mut metrics = usual.to_vec();
-    // A verdict ranks only its leaders above the rest.
-    let leaders = comparison.leaders(&comparison.contenders);
-    let rest = comparison.contenders.iter().copied().filter(|one| !leaders.contains(one)).collect();
-    let deciding = comparison.deciding(&[leaders, rest]);
-    for column in deciding.iter().filter(|column| shows(&column.scope)) {
-        if !is_shown(column.metric, &metrics) {
-            metrics.push(column.metric);
-        }
-    }
-    metrics
-}
-
-/// The column of `recovered` gives the time too.
-pub fn is_shown(metric: Metric, among: &[Metric]) -> bool {
-    among.contains(&metric) || (metric == RecoveryTime && among.contains(&Recovered))
-}
+pub const TESTED: [Metric; 5] = [Harm, Success, RecoveryTime, CallP99, Amplification];
 
 /// What became of the calls: a row for each variant, in the run's order.
 pub fn outcomes(run: &Run, comparison: &Comparison) -> Grid {
     if run.visibility().calls {
-        let metrics = with_deciding(&OUTCOMES, comparison, |it| *it == Scope::Run);
-        return columns(run, comparison, &metrics);
+        return columns(run, comparison, &OUTCOMES).without_empty_columns();
     }
     let mut grid = columns(run, comparison, &REQUESTS);
     for heading in &mut grid.header {
@@ -63,53 +34,61 @@ pub fn outcomes(run: &Run, comparison: &Comparison) -> Grid {
 
 /// What the columns of [`outcomes`] mean.
 pub fn outcomes_caption(run: &Run) -> Option<String> {
-    let terms = "A call is one thing a user wants done; amplification is attempts per call.";
     let has_fault = run.variants.iter().any(|variant| variant.plan.faults().next().is_some());
     let from = if has_fault { "the end of the last fault" } else { "the first trouble" };
-    let terms = format!("Recovered means healthy by the end, and is timed from {from}. {terms}");
-    Some(format!("{} {terms}", super::outcome::objectives(run)?))
+    let plans = run.variants.iter().map(|variant| &variant.plan).filter(|_| run.visibility().calls);
+    Some(format!(
+        "{} Recovery is timed from {from}. A call is one thing that a user wants done, and amplification is attempts per call.",
+        objectives(plans)?
+    ))
 }
 
-/// The same for each client group. `None` where it would only repeat the totals.
-pub fn groups(run: &Run, comparison: &Comparison) -> Option<Grid> {
-    let metrics = with_deciding(&OF_GROUPS, comparison, |it| matches!(it, Scope::Group(_)));
-    let mut grid = Grid::new(&["variant", "group"], metrics.iter().map(|metric| metric.label()));
-    for (variant, figures) in run.variants.iter().zip(&comparison.figures) {
-        for name in &variant.plan.groups {
-            let figures = figures.at(&Scope::Group(name.clone()));
-            grid.push(&[&variant.name, name], metrics.iter().map(|it| words::figure(figures, *it)));
+/// What "healthy" meant, as sentences.
+pub fn objectives<'a>(plans: impl Iterator<Item = &'a Plan>) -> Option<String> {
+    let (mut promises, mut unjudged) = (Vec::<(String, Vec<String>)>::new(), Vec::new());
+    for plan in plans.filter(|plan| plan.rules == Rules::Current) {
+        for (part, (scope, objective)) in plan.each_part().zip(plan.parts()) {
+            let share = (objective.success * 1e8).round() / 1e6;
+            let promise =
+                format!("{share}% of calls succeed within {}", time(objective.within?.secs()));
+            let (names, name) = match promises.iter().position(|known| known.0 == promise) {
+                _ if !objective.judged => (&mut unjudged, plan.groups[part.group].clone()),
+                Some(known) => (&mut promises[known].1, whose(&scope)),
+                None => (&mut promises.push_mut((promise, Vec::new())).1, whose(&scope)),
+            };
+            names.extend((!names.contains(&name)).then_some(name));
         }
     }
-    (grid.rows.len() > run.variants.len() && run.visibility().calls).then_some(grid)
+    let told = match &promises[..] {
+        [] => return None,
+        [(only, _)] => only.clone(),
+        all => Vec::from_iter(all.iter().map(|(it, names)| format!("{it} for {}", list(names))))
+            .join("; "),
+    };
+    let unjudged =
+        (!unjudged.is_empty()).then(|| format!(" Harm and health leave out {}.", list(unjudged)));
+    Some(format!("Healthy means that {told}.{}", unjudged.unwrap_or_default()))
 }
 
-/// The same for each kind of request, and for each group's share of a kind that several make.
-pub fn requests(run: &Run, comparison: &Comparison) -> Option<Grid> {
-    let of_kinds = |it: &Scope| matches!(it, Scope::Request(_) | Scope::Segment { .. });
-    let metrics = with_deciding(&OF_REQUESTS, comparison, of_kinds);
-    let mut grid = Grid::new(&["variant", "request"], metrics.iter().map(|metric| metric.label()));
+/// The same for each group's calls of each kind. `None` where it would only repeat the totals.
+pub fn parts(run: &Run, comparison: &Comparison) -> Option<Grid> {
+    let mut grid = Grid::new(&["variant", "whose"], OF_PARTS.map(Metric::label));
     for (variant, figures) in run.variants.iter().zip(&comparison.figures) {
-        let parts = variant.plan.parts();
-        for kind in variant.plan.kinds.iter().filter(|_| !variant.plan.segments.is_empty()) {
-            let shares = parts.iter().filter_map(|(scope, _)| match scope {
-                Scope::Segment { group, request } if *request == kind.name => {
-                    Some((format!("{request} from {group}"), scope.clone()))
-                }
-                _ => None,
-            });
-            let whole = (kind.name.clone(), Scope::Request(kind.name.clone()));
-            for (name, scope) in [whole].into_iter().chain(shares) {
-                let cells = metrics.iter().map(|it| words::figure(figures.at(&scope), *it));
-                grid.push(&[&variant.name, &name], cells);
-            }
+        for (scope, _) in variant.plan.parts() {
+            let cells = OF_PARTS.map(|metric| words::figure(figures.at(&scope), metric));
+            grid.push(&[name(&variant.name), &whose(&scope)], cells);
         }
     }
-    (!grid.rows.is_empty() && run.visibility().calls).then_some(grid)
+    (grid.rows.len() > run.variants.len() && run.visibility().calls)
+        .then(|| grid.without_empty_columns())
 }
 
 /// The waves and the peaks.
 pub fn herd(run: &Run, comparison: &Comparison) -> Grid {
-    columns(run, comparison, &HERD).without_empty_columns()
+    let happened =
+        |metric: &Metric| comparison.figures.iter().any(|it| it.get(*metric) > Some(0.0));
+    columns(run, comparison, &Vec::from_iter(HERD.into_iter().filter(happened)))
+        .without_empty_columns()
 }
 
 /// What the server's capacity went on, and who got it.
@@ -121,8 +100,11 @@ pub fn work(run: &Run, comparison: &Comparison) -> Grid {
 pub fn columns(run: &Run, comparison: &Comparison, metrics: &[Metric]) -> Grid {
     let mut grid = Grid::new(&["variant"], metrics.iter().map(|metric| metric.label()));
     for (variant, figures) in run.variants.iter().zip(&comparison.figures) {
-        let cells = metrics.iter().map(|metric| words::figure(figures, *metric));
-        grid.push(&[&marked_name(variant)], cells);
+        let cells = metrics.iter().map(|metric| match metric {
+            Recovered => sentences::recovery_cell(&Recovery::of(variant, figures)),
+            _ => words::figure(figures, *metric),
+        });
+        grid.push(&[&marked_name(run, variant)], cells);
     }
     grid
 }
@@ -156,24 +138,25 @@ pub fn differences(run: &Run, comparison: &Comparison) -> Option<Grid> {
             }
             None => NOTHING.into(),
         });
-        grid.push(&[&variant.name], cells);
+        grid.push(&[name(&variant.name)], cells);
     }
     (tested && !comparison.contenders.is_empty()).then(|| grid.without_empty_columns())
 }
 
-/// What [`differences`] needs said above it.
+/// What [`differences`] needs said.
 pub fn differences_caption(run: &Run) -> String {
-    let baseline = &run.variants[0].name;
+    let baseline = name(&run.variants[0].name);
     format!("Change from {baseline}, with 95% intervals. In brackets: no clear difference.")
 }
 
 /// A variant's name, with a warning if its figures cannot be taken at their word.
-pub fn marked_name(variant: &VariantRun) -> String {
+pub fn marked_name(run: &Run, variant: &VariantRun) -> String {
     let trials = || variant.trials.iter();
     let mark = match () {
         () if trials().any(|trial| !trial.is_valid()) => " (not valid)",
         () if trials().any(|trial| !trial.complete) => " (partial)",
         () => "",
     };
-    format!("{}{mark}", variant.name)
+    let is_unnamed = run.variants.len() == 1 && variant.name == BASE;
+    format!("{}{mark}", if is_unnamed { "" } else { name(&variant.name) }).trim_start().into()
 }

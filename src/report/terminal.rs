@@ -1,95 +1,104 @@
-//! A run as a terminal shows it, within 80 columns. The verdict is last, nearest the prompt.
+//! A document as a terminal of 80 columns shows it.
 
 use unicode_width::UnicodeWidthStr;
 
-use super::grid::{WIDTH, shortened, wrapped};
-use super::services;
-use super::statuses;
-use super::table;
-use super::verdict::Verdict;
-use crate::metrics::{Metric, Run, Stack, VariantRun};
-use crate::study::Comparison;
-use crate::units::Nanos;
-use crate::units::text::{rounded, seconds};
+use super::document::{Block, Detail, Document, Statement};
+use super::grid::{WIDTH, shortened, wrap, wrapped};
 
-const SPARK_WIDTH: usize = 60;
-const SPARK_NAME_WIDTH: usize = 24;
+/// Of a screen's 24 lines, those that are left by the one that says where the report is, and a gap.
+const LINES: usize = 22;
 
-pub fn render(run: &Run, comparison: &Comparison) -> String {
-    let mut parts = vec![
-        title(run),
-        table::outcomes(run, comparison).text() + &legend(run),
-        herd(run, comparison),
-        sparklines(run),
-    ];
-    // With nothing to compare, what the server answered is the news.
-    let place = if run.variants.len() == 1 { 1 } else { parts.len() };
-    parts.splice(place..place, statuses::text(run));
-    let grids = [table::groups(run, comparison), table::requests(run, comparison)];
-    parts.extend(grids.iter().flatten().map(|grid| grid.text()));
-    let capacity = || services::capacity(run).map(|it| wrapped(&it)).unwrap_or_default();
-    parts.extend(services::loads(run, comparison).map(|grid| grid.text() + &capacity()));
-    if let Some(grid) = table::differences(run, comparison) {
-        parts.push(wrapped(&table::differences_caption(run)) + &grid.text());
-    }
-    parts.extend(super::observed::sentence(run).map(|it| wrapped(&it)));
-    parts.push(verdict(&Verdict::of(run, comparison)));
-    parts.join("\n")
-}
-
-fn herd(run: &Run, comparison: &Comparison) -> String {
-    let waves = "A wave is a burst of attempts, far above those around it.";
-    let has_load = comparison.figures.iter().any(|it| it.get(Metric::PeakLoad).is_some());
-    let load = if has_load { " Peak load is a multiple of the server's capacity." } else { "" };
-    table::herd(run, comparison).text() + &wrapped(&format!("{waves}{load}"))
-}
-
-pub fn legend(run: &Run) -> String {
-    table::outcomes_caption(run).map(|it| wrapped(&it)).unwrap_or_default()
-}
-
-pub fn verdict(verdict: &Verdict) -> String {
-    [&verdict.headline].into_iter().chain(&verdict.details).map(|line| wrapped(line)).collect()
-}
-
-pub fn title(run: &Run) -> String {
-    let (title, seeds) =
-        (&run.info.title, || run.variants.iter().map(|variant| variant.trials.len()));
-    wrapped(&match seeds().min().zip(seeds().max()) {
-        Some((fewest, most)) if fewest < most => format!("{title} (over {fewest} to {most} seeds)"),
-        Some((_, seeds @ 2..)) => format!("{title} (over {seeds} seeds)"),
-        _ => title.clone(),
-    })
-}
-
-fn sparklines(run: &Run) -> String {
-    let names: Vec<_> =
-        run.variants.iter().map(|it| shortened(&it.name, SPARK_NAME_WIDTH)).collect();
-    let name_width = names.iter().map(|name| name.width()).max().unwrap_or(0);
-    let span = run.recorded();
-    let most_bins = run.variants.iter().map(|it| it.series.clients.len()).max().unwrap_or(0);
-    let width = SPARK_WIDTH.min(WIDTH - name_width - 4).min(most_bins);
-    let peaks: Vec<_> = run.variants.iter().map(|variant| peaks(variant, span, width)).collect();
-    let top = peaks.iter().flatten().copied().fold(0.0, f64::max);
-    let (time, most) = (seconds(span.secs()), rounded(top));
-    let mut text = format!("Attempts per second over {time} (full height is {most}/s)\n");
-    for (name, peaks) in names.iter().zip(peaks) {
-        let bar = |peak: f64| {
-            [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(peak / top * 8.0).ceil() as usize]
+impl Document {
+    pub fn text(&self, detail: Detail) -> String {
+        let mut blocks = String::new();
+        for block in self.shown(detail) {
+            let follows_on = matches!(block, Block::Note(_)) && !blocks.is_empty();
+            let text = block.text();
+            blocks += if text.is_empty() || follows_on { "" } else { "\n" };
+            blocks += &text;
+        }
+        let room = match detail {
+            Detail::Screen => LINES.saturating_sub(2 + blocks.lines().count()),
+            Detail::All => usize::MAX,
         };
-        let (gap, bars) = (" ".repeat(name_width - name.width()), peaks.into_iter().map(bar));
-        text += &format!("{name}{gap}  |{}|\n", bars.collect::<String>());
+        // A table too long for any screen is no reason to cut the answer.
+        let room = if room < 2 * self.answer.len() { LINES } else { room };
+        let answer: String =
+            fitted(&self.answer, room).iter().map(|line| format!("{line}\n")).collect();
+        format!("{}\n\n{answer}{blocks}", self.title_line())
     }
-    text
+
+    fn title_line(&self) -> String {
+        let title = shortened(&self.title, WIDTH.saturating_sub(self.tagline.width() + 2));
+        let gap = WIDTH.saturating_sub(title.width() + self.tagline.width());
+        format!("{title}{}{}", " ".repeat(gap), self.tagline).trim_end().into()
+    }
 }
 
-/// The rate of attempts in each of `width` columns.
-fn peaks(variant: &VariantRun, span: Nanos, width: usize) -> Vec<f64> {
-    let edge = |column: usize| Nanos(span.0 / width as u64 * column as u64);
-    let peak = |column: usize| {
-        let bins = variant.plan.bins_in(&(edge(column)..edge(column + 1)));
-        let bins = variant.series.clients.iter().take(bins.end).skip(bins.start);
-        Stack::of(bins.map(|bin| [bin.tally.attempts])).peak / variant.plan.bin.secs()
-    };
-    (0..width).map(peak).collect()
+impl Block {
+    fn text(&self) -> String {
+        match self {
+            Self::Page | Self::Appendix | Self::Heading(_) | Self::Chart(_) => String::new(),
+            Self::Subheading(text) | Self::Note(text) => wrapped(text),
+            Self::List(items) => items.iter().map(|item| wrapped(item)).collect(),
+            Self::Table(grid) => grid.text(),
+            Self::Summary(grid, bars) => {
+                let lines = grid.lines(WIDTH);
+                let width = lines.iter().map(|line| line.1.width()).max().unwrap_or(0);
+                let line = |(place, (_, line)): (usize, &(_, String))| {
+                    let (gap, bars) = (" ".repeat(width + 2 - line.width()), bars.get(place));
+                    format!("{line}{gap}{}", bars.map_or("", |it| it)).trim_end().to_string() + "\n"
+                };
+                lines.iter().enumerate().map(line).collect()
+            }
+            Self::Toml(text) | Self::Code(text) => text.clone(),
+        }
+    }
+}
+
+/// Each sentence starts a line if there is room. If not they run on, and then the least go.
+fn fitted(answer: &[Statement], room: usize) -> Vec<String> {
+    let mut counts = Vec::from_iter(answer.iter().map(|it| it.sentences.len()));
+    let spaced = lines(answer, &counts, WIDTH, "\n");
+    if spaced.len() <= room {
+        return spaced;
+    }
+    loop {
+        let packed = lines(answer, &counts, WIDTH, " ");
+        let surplus = |at: &usize| (counts[*at] as isize - answer[*at].kept as isize, counts[*at]);
+        let longest = (0..answer.len()).filter(|at| counts[*at] > 1).max_by_key(surplus);
+        match longest.filter(|_| packed.len() > room) {
+            Some(longest) => counts[longest] -= 1,
+            None => return packed,
+        }
+    }
+}
+
+/// All of an answer, in lines of this width.
+pub fn answer_lines(answer: &[Statement], width: usize) -> Vec<String> {
+    lines(answer, &vec![usize::MAX; answer.len()], width, " ")
+}
+
+fn lines(answer: &[Statement], counts: &[usize], width: usize, between: &str) -> Vec<String> {
+    let indent = answer.iter().map(|it| it.label.len() + 2).max().unwrap_or(0);
+    let mut all = Vec::new();
+    for (Statement { label, sentences, .. }, count) in answer.iter().zip(counts) {
+        let mut text = String::new();
+        for sentence in sentences.iter().take(*count) {
+            // Settings have no full stop to set them off from what follows.
+            text += if text.is_empty() {
+                ""
+            } else if text.ends_with('.') {
+                between
+            } else {
+                "\n"
+            };
+            text += sentence;
+        }
+        text += if *count < sentences.len() { " …" } else { "" };
+        let lines = text.lines().flat_map(|line| wrap(line, width.saturating_sub(indent).max(1)));
+        let labels = [*label].into_iter().chain(std::iter::repeat(""));
+        all.extend(labels.zip(lines).map(|(label, line)| format!("{label:indent$}{line}")));
+    }
+    all
 }

@@ -1,6 +1,8 @@
 //! Metrics as people read them: their names, and their values with units.
 
-use crate::metrics::{Column, Difference, Figures, Metric, Scope, Unit};
+use crate::metrics::{Column, Difference, Figures, Metric, Run, Scope, Unit};
+use crate::scenario::BASE;
+use crate::units::Nanos;
 use crate::units::text::{grouped, percent, rounded, seconds};
 
 /// What a table shows where there was nothing to measure.
@@ -17,9 +19,10 @@ pub fn label(Column { scope, metric }: &Column) -> String {
 /// A part of a run, as a sentence names it.
 pub fn whose(scope: &Scope) -> String {
     match scope {
-        Scope::Run | Scope::Judged => "all calls".into(),
-        Scope::Group(name) | Scope::Request(name) | Scope::Service(name) => quoted(name),
-        Scope::Segment { group, request } => format!("{} from {}", quoted(request), quoted(group)),
+        Scope::Run => "all calls".into(),
+        Scope::Judged => "the judged calls".into(),
+        Scope::Group(name) | Scope::Request(name) | Scope::Service(name) => name.clone(),
+        Scope::Segment { group, request } => format!("{request} from {group}"),
     }
 }
 
@@ -45,6 +48,84 @@ pub fn value(metric: Metric, value: f64) -> String {
         Unit::Millis => seconds(value / 1e3),
         Unit::Seconds => seconds(value),
     }
+}
+
+/// The same, as a person would say it.
+pub fn roughly(metric: Metric, figure: f64) -> String {
+    match metric.unit() {
+        Unit::Share | Unit::Flag => share(figure),
+        Unit::Count if figure >= 10.0 => grouped(figure.round() as u64),
+        Unit::Count | Unit::Multiple => about(figure),
+        Unit::PerSecond => format!("{}/s", about(figure)),
+        Unit::Millis => time(figure / 1e3),
+        Unit::Seconds => time(figure),
+        Unit::Index => value(metric, figure),
+    }
+}
+
+/// With no zero at the end of its decimals.
+fn decimal(value: f64, places: i32) -> f64 {
+    (value * 10f64.powi(places)).round() / 10f64.powi(places)
+}
+
+/// To three digits from 100 up, and to two below.
+pub fn about(value: f64) -> String {
+    match value {
+        ..0.995 => decimal(value, 2).to_string(),
+        ..9.95 => decimal(value, 1).to_string(),
+        _ => {
+            let step = 10f64.powi((value.log10() as i32 - 2).max(0));
+            grouped(((value / step).round() * step) as u64)
+        }
+    }
+}
+
+/// Only none is `0%`, and only all is `100%`.
+pub fn share(share: f64) -> String {
+    match share {
+        0.0005..0.0995 | 0.9005..0.9995 => format!("{}%", decimal(share * 100.0, 1)),
+        0.0995..0.9005 => format!("{:.0}%", share * 100.0),
+        _ => percent(share),
+    }
+}
+
+/// A length of time, from seconds.
+pub fn time(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    let two = |large: u64, unit, small: u64, lesser| match small {
+        0 => format!("{large} {unit}"),
+        _ => format!("{large} {unit} {small} {lesser}"),
+    };
+    match seconds {
+        0.0 => "0 s".into(),
+        ..0.9995 => format!("{} ms", about(seconds * 1e3)),
+        ..119.5 => format!("{} s", about(seconds)),
+        ..600.0 => two(whole / 60, "min", whole % 60, "s"),
+        ..7170.0 => format!("{} min", (whole + 30) / 60),
+        _ => two((whole + 30) / 3600, "h", (whole + 30) / 60 % 60, "min"),
+    }
+}
+
+/// The time of day at which a run starts, if its scenario has a clock.
+pub fn clock(run: &Run) -> Option<Nanos> {
+    run.info.observed.iter().find_map(|observed| observed.time_of_day)
+}
+
+/// `02:13`, or `02:13:30`, from seconds since midnight.
+pub fn time_of_day(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    let minute = format!("{:02}:{:02}", whole / 3600 % 24, whole / 60 % 60);
+    if whole.is_multiple_of(60) { minute } else { format!("{minute}:{:02}", whole % 60) }
+}
+
+/// A time of a run, from seconds since its start.
+pub fn moment(run: &Run, seconds: f64) -> String {
+    clock(run).map_or(time(seconds), |start| time_of_day(start.secs() + seconds))
+}
+
+/// A variant's name, less what the user never chose: `compare` puts a folder's before it.
+pub fn name(variant: &str) -> &str {
+    variant.strip_suffix(BASE).and_then(|folder| folder.strip_suffix('/')).unwrap_or(variant)
 }
 
 /// A variant's figure. A flag is shown as a number of seeds, and `recovered` with its time.

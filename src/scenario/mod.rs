@@ -32,6 +32,7 @@ pub mod trace;
 pub mod tree;
 mod validate;
 mod variant;
+mod workload;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -40,6 +41,7 @@ pub use error::ScenarioError;
 pub use keys::stream::{Protocol, StreamSpec};
 pub use patch::{Patch, Setting};
 pub use variant::{IdleLatency, Variant};
+pub use workload::Workload;
 
 use self::error::Result;
 use self::field::Keys;
@@ -51,7 +53,7 @@ use crate::units::Secret;
 use crate::units::text::printable;
 
 /// The variant of a scenario that names none.
-const BASE: &str = "base";
+pub const BASE: &str = "base";
 
 #[derive(Clone, Debug)]
 pub struct Scenario {

@@ -4,7 +4,7 @@
 //! finds the nearest edge, and can miss a window narrower than its steps.
 
 use super::range::{Range, ValueFormat};
-use super::sweep::{Point, StudyResults};
+use super::sweep::{Point, Replacement, StudyResults};
 use super::{StudyError, StudyInput, StudyRunner};
 use crate::metrics::Metric;
 use crate::scenario::Variant;
@@ -45,6 +45,7 @@ pub struct VariantSearch {
     pub form: ValueFormat,
     /// The scenario's own value as it is written, and its number if it is in the same form.
     pub present: Option<(String, Option<f64>)>,
+    pub replaced: Option<Replacement>,
     /// In order of value.
     pub probes: Vec<Probe>,
     /// False if it was stopped first.
@@ -177,6 +178,7 @@ impl VariantSearch {
             criterion,
             form,
             present,
+            replaced: Replacement::of(variant, path),
             probes: Vec::new(),
             finished: false,
             whole,

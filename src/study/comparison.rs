@@ -1,7 +1,15 @@
-//! Whether one variant is clearly better than another in some figure.
+//! A run's variants side by side, and whether one is clearly better than another in some figure.
 
-use super::ladder::Comparison;
-use crate::metrics::{Column, Difference, Figures, Harm, Metric, mean};
+use super::contenders::{Mismatch, Tasks};
+use crate::metrics::{Column, Difference, Engine, Figures, Harm, Metric, Run, mean};
+
+/// Variants are named by their place in the run.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub figures: Vec<Figures>,
+    /// The most variants that met the same work and faults. Empty unless the run is whole and valid.
+    pub contenders: Vec<usize>,
+}
 
 /// How a variant stands against another in one figure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +22,42 @@ pub enum Lead {
 }
 
 impl Comparison {
+    pub fn of(run: &Run) -> Self {
+        let mut comparison = Self::of_alike(run);
+        if !comparison.contenders.is_empty() {
+            comparison.contenders = Tasks::of(run, &comparison.figures).largest_set();
+        }
+        comparison
+    }
+
+    /// Of variants that the caller knows to have been given the same task.
+    pub fn of_alike(run: &Run) -> Self {
+        let visibility = run.visibility();
+        // A live run's checks were only simulated.
+        let figures = match run.info.engine {
+            Engine::Sim => Figures::with_checks,
+            Engine::Live | Engine::Serve => Figures::of,
+        };
+        let is_sound = visibility.calls && run.info.complete && run.is_valid();
+        Self {
+            figures: run.variants.iter().map(|variant| figures(visibility, variant)).collect(),
+            contenders: (0..run.variants.len()).filter(|_| is_sound).collect(),
+        }
+    }
+
+    pub fn mismatch(&self, run: &Run, a: usize, b: usize) -> Option<Mismatch> {
+        Tasks::of(run, &self.figures).mismatch(a, b)
+    }
+
+    /// Whether every contender has seeds enough to tell a difference from chance.
+    pub fn is_tested(&self) -> bool {
+        self.contenders.iter().all(|one| self.figures[*one].evidence(Metric::CallCount).len() > 1)
+    }
+
+    pub fn get(&self, variant: usize, column: &Column) -> Option<f64> {
+        self.figures[variant].at(&column.scope).get(column.metric)
+    }
+
     pub fn harm(&self, variant: usize) -> Option<f64> {
         self.get(variant, &Metric::Harm.into())
     }

@@ -1,9 +1,9 @@
 //! Which variants can be ranked against each other: those that met the same work and faults.
 
-use serde_json::Value;
+use serde::Serialize;
 
-use crate::metrics::{Figures, Metric, Run, VariantRun};
-use crate::scenario::comparable;
+use crate::metrics::{Figures, Metric, Run};
+use crate::scenario::Workload;
 
 /// Variants whose calls differ by under this share were given the same work.
 const SAME_CALLS: f64 = 0.005;
@@ -11,8 +11,9 @@ const SAME_CALLS: f64 = 0.005;
 const CHANCE: f64 = 6.0;
 
 /// Why two variants are not ranked against each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unlike {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mismatch {
     /// One was saved in format 1, when success and recovery meant something else.
     Rules,
     /// One only repeated what another had sent to a real target.
@@ -21,89 +22,46 @@ pub enum Unlike {
     Work,
 }
 
-/// What a variant was given to do.
-struct Task<'a> {
-    variant: &'a VariantRun,
-    scenario: Value,
-    calls: f64,
+pub(super) struct Tasks<'a> {
+    run: &'a Run,
+    workloads: Vec<Workload>,
+    calls: Vec<f64>,
+    /// Those that had any users. Connected ones may have needed no call.
+    active: Vec<usize>,
 }
 
-impl Unlike {
-    pub fn between(run: &Run, figures: &[Figures], a: usize, b: usize) -> Option<Self> {
-        Task::of(run, figures, a).unlike(&Task::of(run, figures, b))
+impl<'a> Tasks<'a> {
+    pub fn of(run: &'a Run, figures: &[Figures]) -> Self {
+        let calls = figures.iter().map(|it| it.get(Metric::CallCount).unwrap_or(0.0)).collect();
+        let is_active = |one: &usize| {
+            [Metric::CallCount, Metric::ConnectedShare]
+                .iter()
+                .any(|it| figures[*one].get(*it) > Some(0.0))
+        };
+        let active = (0..figures.len()).filter(is_active).collect();
+        Self { active, run, workloads: run.variants.iter().map(Workload::of).collect(), calls }
     }
-}
 
-impl<'a> Task<'a> {
-    fn of(run: &'a Run, figures: &[Figures], number: usize) -> Self {
-        let (variant, calls) = (&run.variants[number], figures[number].get(Metric::CallCount));
-        Self { variant, scenario: comparable(&variant.scenario), calls: calls.unwrap_or(0.0) }
-    }
-
-    fn unlike(&self, other: &Self) -> Option<Unlike> {
-        let (ours, theirs) = (self.variant, other.variant);
-        let (gap, most) = ((self.calls - other.calls).abs(), self.calls.max(other.calls));
-        // In a closed loop or a chain, the number of calls depends on how the server does.
-        let explained = gap <= CHANCE * most.sqrt()
-            || ours.plan.objectives.iter().any(|it| it.closed_loop)
-            || members(&self.scenario["requests"]).any(|kind| kind.get("then").is_some());
-        let same_calls = gap <= SAME_CALLS * most
-            || (explained && demand(&self.scenario) == demand(&other.scenario));
-        let (faults, their_faults) = (self.faults(), other.faults());
-        let same_faults =
-            faults.len() == their_faults.len() && faults.iter().all(|it| their_faults.contains(it));
+    pub fn mismatch(&self, a: usize, b: usize) -> Option<Mismatch> {
+        let (ours, theirs) = (&self.run.variants[a], &self.run.variants[b]);
+        let (work, other) = (&self.workloads[a], &self.workloads[b]);
+        let (gap, most) = ((self.calls[a] - self.calls[b]).abs(), self.calls[a].max(self.calls[b]));
+        let explained = gap <= CHANCE * most.sqrt() || work.depends_on_the_server();
+        let same_calls = gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
         match () {
-            () if std::ptr::eq(ours, theirs) => None,
-            () if ours.plan.rules != theirs.plan.rules => Some(Unlike::Rules),
-            () if ours.same_as.is_some() || theirs.same_as.is_some() => Some(Unlike::Repeat),
-            () if ours.plan.duration != theirs.plan.duration => Some(Unlike::Work),
-            () if !same_faults => Some(Unlike::Faults),
-            () if self.mix_differs(other) => Some(Unlike::Work),
-            () => (!same_calls).then_some(Unlike::Work),
+            () if a == b => None,
+            () if ours.plan.rules != theirs.plan.rules => Some(Mismatch::Rules),
+            () if ours.same_as.is_some() || theirs.same_as.is_some() => Some(Mismatch::Repeat),
+            () if !work.has_same_faults(other) => Some(Mismatch::Faults),
+            () if ours.plan.duration != theirs.plan.duration => Some(Mismatch::Work),
+            () => (!same_calls || work.has_other_mix(other)).then_some(Mismatch::Work),
         }
     }
 
-    /// Whether the clients draw the same kinds in other shares, and so bring easier or harder work.
-    fn mix_differs(&self, other: &Self) -> bool {
-        let mixes = |task: &Self| -> Vec<Value> {
-            let groups = members(&task.scenario["clients"]);
-            groups.map(|group| group.get("mix").unwrap_or(&group["request"]).clone()).collect()
-        };
-        let (ours, theirs) = (&self.variant.plan, &other.variant.plan);
-        let several = ours.kinds.len() > 1 && theirs.kinds.len() > 1;
-        several && ours.groups == theirs.groups && mixes(self) != mixes(other)
+    /// The most variants that are alike, and of two such sets the earlier.
+    pub fn largest_set(&self) -> Vec<usize> {
+        let all = || self.active.iter().copied();
+        let alike = |one| all().filter(|other| self.mismatch(one, *other).is_none()).collect();
+        all().map(alike).rev().max_by_key(Vec::len).unwrap_or_default()
     }
-
-    /// What happened and when, whatever the events are called.
-    fn faults(&self) -> Vec<&Value> {
-        self.variant.plan.faults().map(|mark| &self.scenario["events"][&mark.name]).collect()
-    }
-}
-
-/// The most variants that are alike, and of two such sets the earlier.
-pub(super) fn largest_set(run: &Run, figures: &[Figures]) -> Vec<usize> {
-    let tasks: Vec<_> = (0..figures.len()).map(|number| Task::of(run, figures, number)).collect();
-    let all = || (0..tasks.len()).filter(|one| tasks[*one].calls > 0.0);
-    let alike =
-        |one: usize| all().filter(|other| tasks[one].unlike(&tasks[*other]).is_none()).collect();
-    all().map(alike).rev().max_by_key(Vec::len).unwrap_or_default()
-}
-
-fn members(table: &Value) -> impl Iterator<Item = &Value> {
-    table.as_object().into_iter().flat_map(|table| table.values())
-}
-
-/// The settings that say how much work the clients bring.
-fn demand(scenario: &Value) -> Vec<(&str, &Value)> {
-    const KEYS: [&str; 8] =
-        ["count", "arrival", "start", "until", "rate", "every", "think", "file"];
-
-    fn of_groups(settings: &Value) -> impl Iterator<Item = (&str, &Value)> {
-        members(&settings["clients"])
-            .flat_map(|group| KEYS.into_iter().filter_map(|key| Some((key, group.get(key)?))))
-    }
-    let adds_calls =
-        |event: &&Value| event.get("burst").is_some() || of_groups(&event["set"]).next().is_some();
-    let events = members(&scenario["events"]).filter(adds_calls);
-    of_groups(scenario).chain(events.map(|event| ("event", event))).collect()
 }

@@ -1,11 +1,13 @@
-//! Where in a graph of services an outage is sustained.
+//! Where in a graph of services the trouble was at its worst.
 //!
-//! It reads the last tenth of the run. From the backend it follows the edge that holds or fails
-//! most requests, until it reaches a service whose trouble is its own. Every finding is a measured
-//! figure, and where no one edge stands out it stops rather than guess.
+//! From the backend it follows the edge that holds or fails most requests, until it reaches a
+//! service whose trouble is its own. Where no one edge stands out it stops rather than guess.
 
-use crate::metrics::{Ending, Graph, Period, Plan, ServiceLoad, Trial, VariantRun};
-use crate::units::Nanos;
+use std::mem::discriminant;
+
+use serde::Serialize;
+
+use crate::metrics::{Graph, Period, Plan, Scope, ServiceLoad, Trial, VariantRun};
 
 /// Workers that are in use for this share of their time have no room left.
 const FULL: f64 = 0.9;
@@ -15,106 +17,156 @@ const MOST: f64 = 2.0 / 3.0;
 const LOSSY: f64 = 0.01;
 /// With under this share of its instances up, a service is short of them.
 const FEW_UP: f64 = 0.5;
+/// Fewer than this are no pile.
+const LEAST_QUEUE: u32 = 10;
 
-/// One step on the way from the backend to the trouble. Edges go by their place in the graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finding {
-    /// Its workers spend this share of their time waiting: all or mostly along one edge, or neither.
-    Blocked {
-        edge: Option<usize>,
-        only: bool,
-    },
-    /// This share of its calls along an edge fail or are dropped.
-    CallsFail {
-        edge: usize,
-    },
-    /// This share of the requests in it wait for their dependencies: all or mostly along one edge.
-    Calling {
-        edge: usize,
-        only: bool,
-    },
-    /// Only this share of its instances are up, and others call along an edge in order to start.
-    Starting {
-        edge: usize,
-    },
-    /// So many of its calls along an edge wait for a connection.
-    PoolFull {
-        edge: usize,
-    },
-    /// Its workers spend this share of their time on its own work.
-    Busy,
-    /// This share of its work is for callers that have left.
-    Wasting,
-    /// Only this share of its instances are up.
-    Down,
-    /// So many requests are queued, and its workers do nothing.
-    Stalled,
-    /// Its requests take so many seconds on average.
-    Takes,
-    /// It refuses, or fails, this share of the requests that it answers or loses.
-    Refuses,
-    Fails,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Step {
-    pub service: usize,
-    pub finding: Finding,
-    pub figure: f64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
+/// Every figure is of one seed, between the two times.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Diagnosis {
     pub seed: u64,
-    /// How much of the end of the run it describes.
-    pub length: Nanos,
-    pub steps: Vec<Step>,
-    /// The service on the way with the longest queue, and the requests in it.
-    pub queue: Option<(usize, f64)>,
+    pub from_s: f64,
+    pub to_s: f64,
+    /// Whether most of the requests that were lost, if any were, were lost between them.
+    pub has_most_losses: bool,
+    /// Absent if no one service stands out.
+    pub root: Option<Root>,
+    /// The longest on the way from the backend to the root.
+    pub queue: Option<Queue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Root {
+    pub service: String,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum State {
+    /// Its workers are full of its own work, some of which is for callers that have left.
+    Busy {
+        busy_share: f64,
+        wasted_share: f64,
+        received_per_s: f64,
+        capacity_per_s: Option<f64>,
+    },
+    /// Most of its work is for callers that have left, though it has workers to spare.
+    Wasting {
+        wasted_share: f64,
+    },
+    /// Its workers are held by several dependencies.
+    Blocked {
+        blocked_share: f64,
+    },
+    Down {
+        up_share: f64,
+    },
+    /// Requests wait, and its workers do nothing.
+    Stalled,
+    Refuses {
+        share: f64,
+    },
+    Fails {
+        share: f64,
+    },
+    /// Its callers wait for it, though it has room.
+    Slow {
+        mean_s: f64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Queue {
+    pub service: String,
+    /// The most that waited at once.
+    pub requests: u32,
+    /// The service to which most of them waited for a connection, if not for a worker.
+    pub pool: Option<String>,
 }
 
 impl Diagnosis {
-    /// Of the first seed that ends in trouble, if all that do, checks included, lead to the same.
+    /// Of the first seed in trouble that leads to the same root as most such seeds do.
     pub fn of(variant: &VariantRun) -> Option<Self> {
-        let ends_badly = |trial: &&Trial| {
-            trial.clients.all.health.is_some_and(|health| health.ending >= Ending::Breaching)
+        let is_troubled =
+            |it: &&Trial| it.clients.all.health.is_some_and(|it| it.unhealthy_seconds > 0);
+        let troubled = variant.trials.iter().chain(&variant.checks).filter(is_troubled);
+        let all = Vec::from_iter(troubled.take(50).map(|it| Self::of_trial(&variant.plan, it)));
+        let root =
+            |it: &Self| it.root.as_ref().map(|it| (it.service.clone(), discriminant(&it.state)));
+        let is_usual = |one: &&Self| {
+            all.iter().flatten().filter(|it| root(it) == root(one)).count() * 2 > all.len()
         };
-        let of = |trial| Self::of_trial(&variant.plan, trial);
-        let first = of(variant.trials.iter().find(ends_badly)?)?;
-        let mut all = variant.trials.iter().chain(&variant.checks).filter(ends_badly);
-        all.all(|trial| of(trial).is_some_and(|other| other.is_like(&first))).then_some(first)
-    }
-
-    /// Whether both end at the same service, with the same trouble.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|it| {
-            let last = it.steps.iter().rfind(|step| step.finding != Finding::Wasting);
-            last.map(|step| (step.service, std::mem::discriminant(&step.finding)))
-        });
-        ours == theirs
+        all.iter().flatten().find(is_usual).cloned()
     }
 
     fn of_trial(plan: &Plan, trial: &Trial) -> Option<Self> {
-        let (graph, tenth) = (&plan.graph, trial.server.as_ref()?.last_tenth.as_ref()?);
-        if (tenth.services.len(), tenth.edges.len()) != (graph.services.len(), graph.edges.len()) {
+        let (graph, server) = (&plan.graph, trial.server.as_ref()?);
+        let (worst, judged) = (server.worst.as_ref()?, Scope::Judged.calls(plan, trial)?);
+        let (health, within) = (judged.health?, judged.within?);
+        let is_felt =
+            health.first_breach.is_none_or(|it| it <= worst.from + worst.length + within.times(5))
+                && (!health.recovered() || health.last_breach >= Some(worst.from));
+        let whole = Period::of_whole_run(server, plan.duration);
+        let fits = |it: &Period| {
+            [it.services.len(), it.edges.len()] == [graph.services.len(), graph.edges.len()]
+        };
+        if !is_felt || !fits(worst) || !fits(&whole) {
             return None;
         }
-        let within = plan.judged_parts().filter_map(|part| part.1.within).max()?.secs();
-        let search = Search { graph, tenth, within };
-        let mut steps = Vec::new();
-        // The clients' trouble may be in front of the backend, or their own.
-        if search.is_troubled(tenth.services.first()?) {
-            search.follow(0, &mut steps);
+        let [lost, all_lost] =
+            [worst, &whole].map(|it| it.services.first().map_or(0.0, |it| ended_and_lost(it).1));
+        let of =
+            |period| Self::of_period(Search { graph, period, within: within.secs() }, trial.seed);
+        let found = of(worst)?;
+        match found.root.as_ref().map(|root| &root.state) {
+            _ if 2.0 * lost >= all_lost => Some(found),
+            // Steady losses are at their worst only by chance.
+            Some(State::Refuses { .. } | State::Fails { .. }) => of(&whole),
+            _ => Some(Self { has_most_losses: false, ..found }),
         }
-        let queues = steps.iter().map(|it| (it.service, tenth.services[it.service].queued));
-        let queue = queues.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 >= 1.0);
-        (!steps.is_empty()).then_some(Self { seed: trial.seed, length: tenth.length, steps, queue })
     }
+
+    fn of_period(search: Search, seed: u64) -> Option<Self> {
+        let Search { graph, period, .. } = search;
+        // The clients' trouble may be in front of the backend, or their own.
+        let mut path = Vec::from_iter(search.is_troubled(period.services.first()?).then_some(0));
+        let state = loop {
+            match search.examine(*path.last()?) {
+                Some(Step::Along(edge)) => path.push(graph.edges[edge].to),
+                Some(Step::Own(state)) => break Some(state),
+                None => break None,
+            }
+        };
+        let root = Root::of(graph, *path.last()?, state);
+        let queue = search.longest_queue(&path);
+        let (from_s, to_s) = (period.from.secs(), (period.from + period.length).secs());
+        (root.is_some() || queue.is_some()).then_some(Self {
+            seed,
+            has_most_losses: true,
+            from_s,
+            to_s,
+            root,
+            queue,
+        })
+    }
+}
+
+impl Root {
+    fn of(graph: &Graph, service: usize, state: Option<State>) -> Option<Self> {
+        Some(Self { service: graph.services[service].name.clone(), state: state? })
+    }
+}
+
+enum Step {
+    Along(usize),
+    Own(State),
 }
 
 struct Search<'a> {
     graph: &'a Graph,
-    tenth: &'a Period,
+    period: &'a Period,
     /// The longest that a judged call may take, in seconds.
     within: f64,
 }
@@ -127,119 +179,91 @@ fn ended_and_lost(load: &ServiceLoad) -> (f64, f64) {
 }
 
 impl Search<'_> {
-    /// Whether, by Little's law, what is `held` stays for longer than a call may take.
-    fn is_slow(&self, held: f64, ended: f64) -> bool {
-        held >= 1.0 && held * self.tenth.length.secs() > self.within * ended
-    }
-
-    /// The mean seconds of a request, by Little's law. That holds only while about as many end as
-    /// arrive, and a request that is abandoned stays on after it has been counted as ended.
-    fn time_taken(&self, service: usize) -> Option<f64> {
-        let (load, length) = (&self.tenth.services[service], self.tenth.length.secs());
-        // A backlog is only sampled, but the time of a service's own work is exact.
-        let held = match self.graph.edges_from(service).next() {
-            None => load.stats.time.busy + load.queued * length,
-            Some(_) => load.backlog * length,
-        };
-        let (tally, (ended, _)) = (load.stats.tally, ended_and_lost(load));
-        let (received, answered) = (tally.received as f64, ended - tally.abandoned as f64);
-        let is_level = received > 0.0 && (received - answered).abs() <= (1.0 - FULL) * received;
-        is_level.then(|| held / received)
-    }
-
+    /// It loses requests or, by Little's law, holds them for about as long as a call may take.
     fn is_troubled(&self, load: &ServiceLoad) -> bool {
         let (ended, lost) = ended_and_lost(load);
-        lost > LOSSY * ended || self.is_slow(load.backlog, ended)
+        lost > LOSSY * ended || 2.0 * load.backlog * self.period.length.secs() > self.within * ended
     }
 
-    fn follow(&self, service: usize, steps: &mut Vec<Step>) {
-        let Some((finding, figure)) = self.examine(service) else { return };
-        steps.push(Step { service, finding, figure });
-        match finding {
-            Finding::Blocked { edge: Some(edge), .. }
-            | Finding::CallsFail { edge }
-            | Finding::Calling { edge, .. }
-            | Finding::Starting { edge } => {
-                let (known, load) = (steps.len(), &self.tenth.edges[edge]);
-                self.follow(self.graph.edges[edge].to, steps);
-                // A full pool is only a symptom if what lies beneath it is in trouble itself.
-                let has_room = steps[known..].last().is_none_or(|it| it.finding == Finding::Takes);
-                let is_full = load.pool_waiting >= f64::max(1.0, (1.0 - MOST) * load.open);
-                if has_room && is_full {
-                    let finding = Finding::PoolFull { edge };
-                    steps.insert(known, Step { service, finding, figure: load.pool_waiting });
-                }
-            }
-            Finding::Busy => {
-                let wasted = self.tenth.services[service].stats.wasted_share().number();
-                let wasted = wasted.filter(|share| *share >= 0.25);
-                steps.extend(wasted.map(|figure| Step {
-                    service,
-                    finding: Finding::Wasting,
-                    figure,
-                }));
-            }
-            Finding::Blocked { edge: None, .. }
-            | Finding::PoolFull { .. }
-            | Finding::Wasting
-            | Finding::Down
-            | Finding::Stalled
-            | Finding::Takes
-            | Finding::Refuses
-            | Finding::Fails => {}
-        }
+    fn longest_queue(&self, path: &[usize]) -> Option<Queue> {
+        let at = *path.iter().max_by_key(|at| self.period.services[**at].peak_queue)?;
+        let (load, name) =
+            (&self.period.services[at], |at: usize| self.graph.services[at].name.clone());
+        let pools =
+            self.graph.edges_from(at).map(|it| (it.1.to, self.period.edges[it.0].pool_waiting));
+        let pool = standing_out(pools).filter(|_| load.pool_waiting >= MOST * load.waiting());
+        let (requests, pool) = (load.peak_queue, pool.map(|it| name(it.0)));
+        (requests >= LEAST_QUEUE).then(|| Queue { service: name(at), requests, pool })
     }
 
-    fn examine(&self, service: usize) -> Option<(Finding, f64)> {
-        let (load, loads) = (&self.tenth.services[service], &self.tenth.edges);
-        let (stats, (ended, lost)) = (&load.stats, ended_and_lost(load));
+    fn examine(&self, service: usize) -> Option<Step> {
+        let (load, loads) = (&self.period.services[service], &self.period.edges);
+        let (stats, (ended, lost), length) =
+            (&load.stats, ended_and_lost(load), self.period.length.secs());
         let edges = |at_startup: bool| {
             self.graph.edges_from(service).filter(move |it| it.1.at_startup == at_startup)
         };
         if load.up < FEW_UP {
             let calls = |edge: usize| loads[edge].open + loads[edge].stats.lost() as f64;
             let starting = standing_out(edges(true).map(|it| (it.0, calls(it.0))));
-            return Some((
-                starting.map_or(Finding::Down, |it| Finding::Starting { edge: it.0 }),
-                load.up,
-            ));
+            let is_held = |it: &(usize, f64)| {
+                self.is_troubled(&self.period.services[self.graph.edges[it.0].to])
+            };
+            let down = Step::Own(State::Down { up_share: load.up });
+            return Some(starting.filter(is_held).map_or(down, |it| Step::Along(it.0)));
         }
         let [busy, blocked] = [stats.time.busy, stats.time.blocked]
             .map(|time| stats.share_of_workers(time).number().unwrap_or(0.0));
         // The copies of a fan-out keep one request waiting between them.
         let waiting = edges(false).map(|(at, it)| (at, loads[at].open / f64::from(it.fanout)));
-        let waited_for = standing_out(waiting).map(|it| it.0);
-        let in_use = |at: usize| loads[at].open > 0.0 || loads[at].stats.tally.calls > 0;
-        let only = edges(false).filter(|it| in_use(it.0)).count() == 1;
+        let waited_for = standing_out(waiting).map(|it| Step::Along(it.0));
+        if busy + blocked >= FULL && busy < blocked {
+            return waited_for.or(Some(Step::Own(State::Blocked { blocked_share: blocked })));
+        }
         if busy + blocked >= FULL {
-            return Some(match busy >= blocked {
-                true => (Finding::Busy, busy),
-                false => (Finding::Blocked { edge: waited_for, only }, blocked),
-            });
+            return Some(Step::Own(State::Busy {
+                busy_share: busy,
+                wasted_share: stats.wasted_share().number().unwrap_or(0.0),
+                received_per_s: stats.tally.received as f64 / length,
+                capacity_per_s: load.capacity,
+            }));
         }
         if load.queued >= 1.0 && stats.time.busy + stats.time.blocked == 0.0 {
-            return Some((Finding::Stalled, load.queued));
+            return Some(Step::Own(State::Stalled));
         }
+        let is_most_of_the_loss = |requests: f64| lost > LOSSY * ended && requests >= MOST * lost;
         let required = edges(false).filter(|it| !it.1.optional);
         let failing = standing_out(required.map(|it| (it.0, loads[it.0].stats.lost() as f64)));
-        if let Some((edge, calls)) =
-            failing.filter(|it| lost > LOSSY * ended && it.1 >= MOST * lost)
-        {
-            return Some((Finding::CallsFail { edge }, calls / loads[edge].stats.ended() as f64));
-        }
-        let own = [(Finding::Refuses, stats.tally.refused), (Finding::Fails, stats.tally.failed)];
-        let own = own.into_iter().find(|it| lost > LOSSY * ended && it.1 as f64 >= MOST * lost);
-        if let Some((finding, requests)) = own {
-            return Some((finding, requests as f64 / ended));
-        }
-        // Nothing is full or failing here, so what matters is where its requests spend their time.
+        let [refused, failed] = [stats.tally.refused, stats.tally.failed].map(|it| it as f64);
         // Those that are queued wait for the ones that have begun.
         let begun = load.backlog - load.queued;
-        let calling = begun - stats.time.busy / self.tenth.length.secs();
-        match waited_for.filter(|_| calling >= 1.0 && calling >= MOST * begun) {
-            Some(edge) => Some((Finding::Calling { edge, only }, calling / load.backlog)),
-            None => self.time_taken(service).map(|seconds| (Finding::Takes, seconds)),
+        let calling = begun - stats.time.busy / length;
+        match failing.filter(|it| is_most_of_the_loss(it.1)) {
+            Some((edge, _)) => Some(Step::Along(edge)),
+            None if is_most_of_the_loss(refused) => {
+                Some(Step::Own(State::Refuses { share: refused / ended }))
+            }
+            None if is_most_of_the_loss(failed) => {
+                Some(Step::Own(State::Fails { share: failed / ended }))
+            }
+            None if calling >= 1.0 && calling >= MOST * begun => waited_for,
+            None if let Some(wasted_share) =
+                stats.wasted_share().number().filter(|it| *it > MOST) =>
+            {
+                Some(Step::Own(State::Wasting { wasted_share }))
+            }
+            None => self.own_time(service).map(|mean_s| Step::Own(State::Slow { mean_s })),
         }
+    }
+
+    /// The mean seconds of its own work on a request, where that is most of what the request takes.
+    fn own_time(&self, service: usize) -> Option<f64> {
+        let (load, length) = (&self.period.services[service], self.period.length.secs());
+        let (received, (ended, _)) = (load.stats.tally.received as f64, ended_and_lost(load));
+        let is_level = received > 0.0 && (received - ended).abs() <= (1.0 - FULL) * received;
+        let is_own = load.stats.time.busy >= MOST * load.backlog * length;
+        let mean = load.stats.time.busy / received;
+        (is_level && is_own && (service > 0 || 4.0 * mean > self.within)).then_some(mean)
     }
 }
 

@@ -3,25 +3,29 @@
 pub mod advice;
 pub mod audit;
 pub(crate) mod breaking_point;
+mod causes;
+pub mod cautions;
+pub mod changes;
 pub(crate) mod checks;
 mod comparison;
 mod contenders;
 pub mod diagnosis;
 mod experiment;
+pub mod finding;
 pub mod fit;
-mod ladder;
 pub mod mitigations;
 pub(crate) mod range;
 pub mod ranking;
+pub mod recovery;
 pub mod regression;
 mod runner;
 pub mod settings;
 pub mod smaller;
 pub mod sweep;
+pub mod verdict;
 
-pub use comparison::Lead;
-pub use contenders::Unlike;
-pub use ladder::{Comparison, Standing};
+pub use comparison::{Comparison, Lead};
+pub use contenders::Mismatch;
 pub use runner::StudyRunner;
 
 use crate::engine::sim::Refusal;

@@ -3,8 +3,7 @@
 //! Of those that meet the expectations and do the work, the leaders have the least harm. A leader
 //! that sacrifices someone is set aside, and of the rest the one that loads the servers least wins.
 
-use super::comparison::Lead;
-use super::ladder::Comparison;
+use super::comparison::{Comparison, Lead};
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Column, FEW_CALLS, Harm, Metric, Run, Scope};
 use crate::model::settings::Priority;
@@ -115,9 +114,9 @@ impl Judge<'_> {
 
     fn less_work(&self, one: usize, among: &[usize]) -> Option<LeftOut> {
         let plan = &self.run.variants[one].plan;
-        let mut loops = plan.judged_parts().filter(|it| it.1.closed_loop).map(|it| it.0);
+        let loops = plan.judged_parts().filter(|it| it.1.closed_loop).map(|it| it.0);
         // Less work for one loop and more for another is for the harm to settle.
-        let columns = loops.by_ref().filter(|it| plan.priority(it) != Priority::Sheddable);
+        let columns = loops.filter(|it| plan.priority(it) != Priority::Sheddable);
         let columns =
             Vec::from_iter(columns.map(|scope| Column { scope, metric: Metric::Goodput }));
         let work = |it: &(usize, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();

@@ -5,17 +5,17 @@
 
 use std::str::FromStr;
 
-use super::{Comparison, Unlike};
+use super::changes::Change;
+use super::{Comparison, Mismatch};
 use crate::metrics::expect::parse_value;
-use crate::metrics::{
-    Better, Column, Difference, Engine, Metric, Objective, Plan, Run, Scope, Unit, mean,
-};
+use crate::metrics::{Better, Column, Difference, Metric, Objective, Plan, Run, Scope, Unit, mean};
 use crate::units::Share;
 
 /// Of the promised 5%, half is for the tests. The other half is for seeds that happen to agree.
 const FALSE_ALARMS: f64 = 0.025;
 
-const GATED: [Metric; 9] = [
+const GATED: [Metric; 11] = [
+    Metric::Harm,
     Metric::Goodput,
     Metric::Success,
     Metric::Recovered,
@@ -25,8 +25,10 @@ const GATED: [Metric; 9] = [
     Metric::CallP99,
     Metric::CallP50,
     Metric::Amplification,
+    Metric::OptionalLost,
 ];
-const JUDGED_BY_OBJECTIVE: [Metric; 3] = [Metric::Recovered, Metric::RecoveryTime, Metric::OnTime];
+const JUDGED_BY_OBJECTIVE: [Metric; 4] =
+    [Metric::Harm, Metric::Recovered, Metric::RecoveryTime, Metric::OnTime];
 
 /// How much worse a figure may get.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,17 +67,6 @@ impl FromStr for Tolerance {
     }
 }
 
-/// A figure that got clearly worse.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Regression {
-    /// The earlier variant and the later, by their place in the run.
-    pub pair: (usize, usize),
-    pub column: Column,
-    /// Their means over the seeds.
-    pub before: f64,
-    pub after: f64,
-}
-
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GateError {
     #[error(
@@ -92,15 +83,24 @@ pub enum GateError {
         "the runs were saved under different rules of success and recovery. Run the older one again"
     )]
     OtherRules,
+    #[error(
+        "`{0}` met other faults than before, so the runs cannot be compared. Run both with the same events; one that is a fix needs `fault = false`"
+    )]
+    OtherFaults(String),
 }
 
-#[derive(Debug)]
+/// Variants are named by their place in the run.
+#[derive(Debug, Default)]
 pub struct Gate {
-    pub regressions: Vec<Regression>,
+    pub regressions: Vec<Change>,
     /// The figures that were tested.
     pub tests: usize,
     /// Percentiles that rose, but over so many more successes that those alone could explain it.
-    pub excused: Vec<Regression>,
+    pub excused: Vec<Change>,
+    /// Those with no namesake, and the later ones that had other work or another objective.
+    pub unpaired: Vec<usize>,
+    pub other_work: Vec<usize>,
+    pub other_objective: Vec<usize>,
 }
 
 struct Test {
@@ -119,21 +119,25 @@ impl Gate {
         tolerances: &[Tolerance],
     ) -> Result<Self, GateError> {
         let seeds = |variant: usize, column: &Column| {
-            let figures = comparison.figures[variant].at(&column.scope);
-            // A live run's checks were only simulated.
-            match run.info.engine {
-                Engine::Sim => figures.evidence(column.metric).to_vec(),
-                Engine::Live | Engine::Serve => figures.by_seed(column.metric).to_vec(),
-            }
+            comparison.figures[variant].at(&column.scope).by_seed(column.metric).to_vec()
         };
         // A variant that collapses in half of its seeds does so in all n of one run and none of the
         // other once in 4^n times. No test can tell that from a regression.
         let needed = (pairs.len() as f64 / FALSE_ALARMS).log(4.0).ceil() as usize;
-        let mut tests = Vec::new();
+        let is_paired = |one: &usize| pairs.iter().any(|pair| [pair.0, pair.1].contains(one));
+        let unpaired = (0..run.variants.len()).filter(|one| !is_paired(one)).collect();
+        let (mut gate, mut tests) = (Self { unpaired, ..Self::default() }, Vec::new());
         for &(a, b) in pairs {
-            if Unlike::between(run, &comparison.figures, a, b) == Some(Unlike::Rules) {
-                return Err(GateError::OtherRules);
+            match comparison.mismatch(run, a, b) {
+                Some(Mismatch::Rules) => return Err(GateError::OtherRules),
+                Some(Mismatch::Faults) => {
+                    return Err(GateError::OtherFaults(run.variants[b].name.clone()));
+                }
+                Some(Mismatch::Work) => gate.other_work.push(b),
+                Some(Mismatch::Repeat) | None => {}
             }
+            let scopes = shared_scopes(&run.variants[a].plan, &run.variants[b].plan);
+            gate.other_objective.extend(scopes.iter().any(|scope| !scope.is_alike).then_some(b));
             for (one, variant) in [a, b].map(|one| (one, &run.variants[one])) {
                 let (name, seeds) =
                     (variant.name.clone(), seeds(one, &Metric::CallCount.into()).len());
@@ -144,31 +148,35 @@ impl Gate {
                     return Err(GateError::TooFewSeeds { variant: name, seeds, needed });
                 }
             }
-            tests.extend(columns(run, a, b).into_iter().filter_map(|column| {
+            tests.extend(columns(&scopes).into_iter().filter_map(|column| {
                 let (before, after) = (seeds(a, &column), seeds(b, &column));
                 let is_enough = before.len().min(after.len()) >= needed;
                 is_enough.then_some(Test { pair: (a, b), column, before, after })
             }));
         }
-        let count = Some(tests.len()).filter(|count| *count > 0).ok_or(GateError::NothingAlike)?;
-        let confidence = 1.0 - FALSE_ALARMS / count as f64;
-        let regressions = tests.into_iter().filter_map(|test| test.run(tolerances, confidence));
-        let (excused, regressions) = regressions.partition(|it: &Regression| {
-            let success = Column { scope: it.column.scope.clone(), metric: Metric::Success };
-            let [before, after] = [it.pair.0, it.pair.1].map(|one| mean(&seeds(one, &success)));
+        gate.tests = Some(tests.len()).filter(|count| *count > 0).ok_or(GateError::NothingAlike)?;
+        let confidence = 1.0 - FALSE_ALARMS / gate.tests as f64;
+        for test in tests {
+            let ((a, b), column) = (test.pair, test.column.clone());
+            let Some([other_value, value]) = test.run(tolerances, confidence) else { continue };
+            let success = Column { scope: column.scope.clone(), metric: Metric::Success };
+            let [before, after] = [a, b].map(|one| mean(&seeds(one, &success)));
             let added = before.zip(after).map_or(0.0, |(before, after)| 1.0 - before / after);
-            it.column.metric.tail().is_some_and(|tail| added > tail / 2.0)
-        });
-        Ok(Self { regressions, tests: count, excused })
+            let is_excused = column.metric.tail().is_some_and(|tail| added > tail / 2.0);
+            let [against, variant] = [a, b].map(|one| run.variants[one].name.clone());
+            let list = if is_excused { &mut gate.excused } else { &mut gate.regressions };
+            list.push(Change { variant, against, column, value, other_value });
+        }
+        Ok(gate)
     }
 }
 
 /// Some calls that both variants make.
-pub struct SharedScope {
+struct SharedScope {
     scope: Scope,
     closed_loop: bool,
     /// Whether both hold them to the same objective.
-    pub is_alike: bool,
+    is_alike: bool,
 }
 
 impl SharedScope {
@@ -178,7 +186,7 @@ impl SharedScope {
 }
 
 /// The judged groups that both plans have, or else all calls, and then the judged kinds.
-pub fn shared_scopes(before: &Plan, after: &Plan) -> Vec<SharedScope> {
+fn shared_scopes(before: &Plan, after: &Plan) -> Vec<SharedScope> {
     let group = |name: &String| {
         let (ours, theirs) = (before.objective(name)?, after.objective(name)?);
         Some(SharedScope::new(Scope::Group(name.clone()), ours, theirs))
@@ -203,11 +211,9 @@ pub fn shared_scopes(before: &Plan, after: &Plan) -> Vec<SharedScope> {
 }
 
 /// What is judged of two variants.
-fn columns(run: &Run, a: usize, b: usize) -> Vec<Column> {
-    let mut columns = Vec::from(GATED.map(Column::from));
-    columns.retain(|column| !column.metric.is_of_groups());
-    let scopes = shared_scopes(&run.variants[a].plan, &run.variants[b].plan);
-    for SharedScope { scope, closed_loop, is_alike } in scopes {
+fn columns(scopes: &[SharedScope]) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for &SharedScope { ref scope, closed_loop, is_alike } in scopes {
         let applies = |metric: &Metric| match metric {
             // In an open loop it only repeats the share of successes.
             Metric::Goodput => closed_loop,
@@ -217,15 +223,18 @@ fn columns(run: &Run, a: usize, b: usize) -> Vec<Column> {
         let metrics = GATED.into_iter().filter(applies);
         columns.extend(metrics.map(|metric| Column { scope: scope.clone(), metric }));
     }
+    columns.extend(GATED.into_iter().filter(|metric| !metric.is_of_groups()).map(Column::from));
     columns
 }
 
 impl Test {
-    fn run(mut self, tolerances: &[Tolerance], confidence: f64) -> Option<Regression> {
+    /// The means before and after, if it got clearly worse.
+    fn run(mut self, tolerances: &[Tolerance], confidence: f64) -> Option<[f64; 2]> {
         let metric = self.column.metric;
         let (before, after) = (mean(&self.before)?, mean(&self.after)?);
         let (loss, usual) = metric.gain(before, after)?;
-        let is_share_of_calls = metric.unit() == Unit::Share;
+        let is_share_of_calls =
+            metric.unit() == Unit::Share && matches!(metric.better(), Better::Higher(..));
         let size = if is_share_of_calls { 1.0 - before } else { before };
         let own = tolerances.iter().rev().find_map(|tolerance| match *tolerance {
             Tolerance::Amount(of, amount) => (of == metric).then_some(amount),
@@ -244,7 +253,7 @@ impl Test {
         }
         let margin = Difference::at(confidence, &self.before, &self.after)?.margin?;
         let is_worse = loss - margin > own.or(general).unwrap_or(usual) + 1e-9;
-        is_worse.then_some(Regression { pair: self.pair, column: self.column, before, after })
+        is_worse.then_some([before, after])
     }
 }
 

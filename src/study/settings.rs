@@ -57,3 +57,42 @@ pub fn changes(before: &Value, after: &Value) -> Vec<(String, Option<String>, Op
         .map(|path| (path.clone(), before.get(path).cloned(), after.get(path).cloned()))
         .collect()
 }
+
+/// The same changes in few words, one item for each table that has any.
+pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
+    let all = changes(before, after);
+    let split = |path: &str| {
+        path.rsplit_once('.')
+            .map_or((String::new(), path.into()), |it| (it.0.into(), it.1.to_string()))
+    };
+    // A preset stands for all that it sets.
+    let presets = Vec::from_iter(
+        all.iter().filter_map(|it| it.0.strip_suffix("preset").filter(|_| it.2.is_some())),
+    );
+    let is_told = |path: &str| {
+        path.ends_with("preset") || !presets.iter().any(|table| path.starts_with(table))
+    };
+    let mut tables = BTreeMap::<String, Vec<(String, Option<&String>)>>::new();
+    for (path, _, value) in all.iter().filter(|change| is_told(&change.0)) {
+        let (table, key) = split(path);
+        tables.entry(table).or_default().push((key, value.as_ref()));
+    }
+    let kept = flatten(after);
+    let describe = |(table, keys): (&String, &Vec<(String, Option<&String>)>)| {
+        let key = |(key, value): &(String, Option<&String>)| {
+            value.map_or(format!("{key} unset"), |it| format!("{key} = {it}"))
+        };
+        let text = Vec::from_iter(keys.iter().map(key)).join(", ");
+        match keys.len() {
+            _ if table.is_empty() => text,
+            _ if !kept.iter().any(|it| it.0.starts_with(&format!("{table}.")))
+                && keys.len() > 1 =>
+            {
+                format!("no {table}")
+            }
+            1 => format!("{table}.{text}"),
+            _ => format!("{table} {{ {text} }}"),
+        }
+    };
+    tables.iter().map(describe).collect()
+}

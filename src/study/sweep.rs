@@ -1,10 +1,13 @@
 //! A sweep: every variant at every value of one or two settings.
 
+use super::finding::Outcome;
 use super::range::{MOST_VALUES, Range, split_list};
 use super::{StudyError, StudyInput, StudyRunner};
-use crate::metrics::{Figures, Metric, Plan, VariantRun, Visibility};
+use crate::metrics::{EventMark, Figures, Metric, Plan, VariantRun, Visibility};
 use crate::results::rows::Rows;
-use crate::scenario::Variant;
+use crate::scenario::tree::Node;
+use crate::scenario::{Variant, keys_of};
+use crate::units::Nanos;
 use crate::units::text::printable;
 
 /// Variants times values, and that times seeds, at most.
@@ -28,6 +31,7 @@ pub struct Point {
     /// Empty if a backlog outgrew memory: figures from part of a run would mislead.
     pub figures: Figures,
     pub plan: Plan,
+    pub outcome: Outcome,
     pub halted: bool,
     pub misses: Vec<String>,
 }
@@ -61,15 +65,41 @@ impl StudyResults {
         misses.truncate(1);
         let halted = run.trials.iter().any(|trial| !trial.complete);
         let figures = if halted { Figures::default() } else { Figures::of(Visibility::FULL, run) };
+        let outcome = super::verdict::outcome(run, &figures);
         let (variant, plan) = (run.name.clone(), run.plan.clone());
-        self.points.push(Point { variant, values, figures, plan, halted, misses });
+        self.points.push(Point { variant, values, figures, plan, outcome, halted, misses });
     }
 }
 
 impl Point {
-    /// Whether every seed recovered, and not just until a growing backlog makes calls late.
     pub fn recovers(&self) -> bool {
-        self.figures.always_recovers() && !self.figures.always_falls_behind()
+        self.outcome.recovery.is_healthy()
+    }
+}
+
+/// An event that gives a setting its own value for good, so that the setting acts only until then.
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    pub path: String,
+    pub event: String,
+    pub at: Nanos,
+}
+
+impl Replacement {
+    pub(super) fn of(variant: &Variant, path: &str) -> Option<Self> {
+        let keys = keys_of(path).ok()?;
+        let sets_it = |mark: &&EventMark| {
+            let path =
+                ["events", &mark.name, "set"].into_iter().chain(keys.iter().map(String::as_str));
+            path.into_iter().try_fold(&variant.tree, Node::get).is_some()
+        };
+        let plan = &variant.plan;
+        let lasting = plan
+            .marks
+            .iter()
+            .filter(|it| it.at < plan.duration && it.until.is_none_or(|it| it >= plan.duration));
+        let first = lasting.filter(sets_it).min_by_key(|mark| mark.at)?;
+        Some(Self { path: path.into(), event: first.name.clone(), at: first.at })
     }
 }
 
@@ -77,6 +107,7 @@ impl Point {
 pub struct Sweep {
     pub dimensions: Vec<Dimension>,
     pub variants: Vec<String>,
+    pub replaced: Option<Replacement>,
     /// By variant, then by the first setting, then by the second.
     pub results: StudyResults,
 }
@@ -119,8 +150,10 @@ impl Sweep {
             return Err(StudyError::Dimensions);
         }
         let results = StudyResults::new(&paths);
+        let replaced =
+            variants.iter().find_map(|it| paths.iter().find_map(|path| Replacement::of(it, path)));
         let variants = variants.iter().map(|variant| variant.name.clone()).collect();
-        let sweep = Self { dimensions, variants, results };
+        let sweep = Self { dimensions, variants, replaced, results };
         for (size, most, what) in [
             (sweep.size(), MOST_POINTS, "points"),
             (sweep.size() * seeds as usize, MOST_TRIALS, "trials"),

@@ -15,6 +15,7 @@ use super::views::{self, ViewContext};
 use super::window::{Extent, Window};
 use crate::engine::live::LiveState;
 use crate::metrics::Run;
+use crate::units::Nanos;
 
 const MESSAGE_LASTS: Duration = Duration::from_secs(4);
 
@@ -39,14 +40,31 @@ pub struct Screen {
     stale: bool,
 }
 
+/// When most of the baseline's attempts failed, if it was ever unhealthy.
+fn worst_moment(run: &Run) -> Option<Nanos> {
+    let (bins, bin) = (&run.variants[0].series.clients, run.variants[0].plan.bin);
+    let per_second = Nanos::SECOND.0.div_ceil(bin.0) as usize;
+    let failed =
+        bins.chunks(per_second).map(|it| it.iter().map(|it| it.tally.failed()).sum::<u64>());
+    // With no failures, trouble shows as calls that are kept open.
+    let open =
+        bins.chunks(per_second).map(|it| it.iter().map(|it| it.in_flight + it.waiting).max());
+    let (second, _) = failed.zip(open).enumerate().rev().max_by_key(|it| it.1)?;
+    let within = bins.iter().enumerate().skip(second * per_second).take(per_second).rev();
+    let (place, _) = within.max_by_key(|(_, it)| it.tally.failed())?;
+    let is_troubled = run.variants[0].trials.first()?.clients.all.health?.unhealthy_seconds > 0;
+    is_troubled.then(|| bin.times(place as u64) + bin.scaled(0.5))
+}
+
 impl Screen {
     pub fn saved(run: Run, speed: Option<f64>, theme: Theme) -> Self {
+        let cursor = worst_moment(&run).filter(|_| speed.is_none());
         Self {
             index: RunIndex::of(run),
             state: RunState::Saved,
             theme,
             controls: Controls::default(),
-            window: Window::default(),
+            window: Window::with_cursor(cursor),
             playback: Playback::new(speed),
             message: None,
             columns: 60,

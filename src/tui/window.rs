@@ -63,6 +63,10 @@ impl Window {
         Self { span: (duration > LONGEST_WHOLE).then_some(FOLLOWING_SPAN), ..Self::default() }
     }
 
+    pub fn with_cursor(cursor: Option<Nanos>) -> Self {
+        Self { cursor, ..Self::default() }
+    }
+
     pub fn follow(&mut self) {
         (self.start, self.cursor) = (None, None);
     }

@@ -112,7 +112,7 @@ pub fn main(args: &Args) -> CommandResult {
     }
     folder.defer(folder.write("conduct.csv", &conduct::csv(&profiles)));
     let exit = args.output.print_results(&run, &folder);
-    match args.output.format {
+    match args.output.screen.format {
         Format::Text => print(&conduct::text(&profiles))?,
         _ => notify(conduct::text(&profiles)),
     }

@@ -1,5 +1,7 @@
 //! An axis: its range, its round-numbered ticks and its title.
 
+use crate::metrics::Run;
+use crate::report::words;
 use crate::study::range::round_step;
 use crate::units::text::grouped;
 
@@ -36,6 +38,21 @@ impl Axis {
         };
         let ticks = round_numbers(0.0, seconds / unit).map(|at| (at * unit, short(at)));
         Self::with_ticks(&format!("time ({name})"), 0.0, seconds, ticks.collect())
+    }
+
+    /// The time of a run, on the clock if its scenario has one.
+    pub fn of_run(run: &Run) -> Self {
+        const STEPS: [f64; 12] =
+            [1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 10_800.0, 21_600.0];
+        let seconds = run.recorded().secs();
+        let clock = words::clock(run).zip(STEPS.into_iter().find(|step| seconds / step <= 6.0));
+        let Some((start, step)) = clock.map(|(start, step)| (start.secs(), step)) else {
+            return Self::time(seconds);
+        };
+        let ticks = (0..=6).map(|count| ((start / step).ceil() + f64::from(count)) * step);
+        let ticks =
+            ticks.filter(|at| at - start <= seconds).map(|at| (at - start, words::time_of_day(at)));
+        Self::with_ticks("time of day", 0.0, seconds, ticks.collect())
     }
 
     /// Whole powers of ten around a range of milliseconds.

@@ -26,7 +26,7 @@ fn clients(run: &Run) -> Option<Chart> {
     let about = format!("The fewest at any moment of each step.{}", first_seed(run));
     let mut canvas = Canvas::new("connected.svg", "Clients that are connected", &about);
     let variants = Vec::from_iter(&run.variants);
-    let names = variants.iter().map(|it| table::marked_name(it));
+    let names = variants.iter().map(|it| table::marked_name(run, it));
     canvas.legend(names.enumerate().map(|(index, name)| (line_style(index), name)));
     let x_axis = &Axis::time(run.recorded().secs());
     let events = Events::introduce(&mut canvas, &variants, x_axis, 1);
@@ -65,7 +65,7 @@ fn instances(run: &Run) -> Option<Chart> {
     let events = Events::introduce(&mut canvas, &variants, x_axis, variants.len());
     for (variant, area) in variants.iter().zip(canvas.panels(variants.len())) {
         let plot = Plot { area, x_axis, y_axis };
-        canvas.axes(&plot, &table::marked_name(variant), "");
+        canvas.axes(&plot, &table::marked_name(run, variant), "");
         events.draw(&mut canvas, &plot, &[variant]);
         for (place, (class, _)) in SPREAD.into_iter().enumerate() {
             let frames = variant.series.fleet_frames.iter();

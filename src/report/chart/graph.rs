@@ -68,7 +68,7 @@ pub fn draw(run: &Run, comparison: &Comparison) -> Chart {
                 MARGIN,
                 HEADING - 10.0,
                 "heading",
-                &fitted(&table::marked_name(variant), WIDTH / 2.0),
+                &fitted(&table::marked_name(run, variant), WIDTH / 2.0),
             );
             links.iter().for_each(|link| draw_link(canvas, link, &nodes));
             links.iter().for_each(|link| label_link(canvas, link, &nodes));

@@ -52,7 +52,7 @@ pub fn histograms(run: &Run, comparison: &Comparison) -> Option<Chart> {
         let (plot, show) =
             (Plot { area, x_axis, y_axis }, |it| words::figure(&comparison.figures[index], it));
         let remark = format!("success {}, p99 {}", show(Metric::Success), show(Metric::CallP99));
-        canvas.axes(&plot, &table::marked_name(&run.variants[index]), &remark);
+        canvas.axes(&plot, &table::marked_name(run, &run.variants[index]), &remark);
         canvas.fill(&plot, &format!("area c{}", index % 8), bars);
     }
     Some(canvas.finish())

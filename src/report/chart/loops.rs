@@ -72,8 +72,10 @@ fn chart(run: &Run, level: Level) -> Option<Chart> {
     let is_drawn =
         |it: &VariantRun| names.iter().any(|name| level.over_time(it, name).next().is_some());
     let variants: Vec<_> = run.variants.iter().enumerate().filter(|it| is_drawn(it.1)).collect();
-    canvas.legend(variants.iter().map(|(index, it)| (line_style(*index), table::marked_name(it))));
-    let x_axis = &Axis::time(run.recorded().secs());
+    canvas.legend(
+        variants.iter().map(|(index, it)| (line_style(*index), table::marked_name(run, it))),
+    );
+    let x_axis = &Axis::of_run(run);
     let events =
         Events::introduce(&mut canvas, &Vec::from_iter(&run.variants), x_axis, names.len());
     for (name, area) in names.iter().zip(canvas.panels(names.len())) {

@@ -54,13 +54,15 @@ pub fn workers(run: &Run) -> Option<Chart> {
         [(BUSY, "own work"), (WASTED, "wasted work"), (WAITING, "waiting for a dependency")];
     let areas = areas.into_iter().map(|(class, name)| (format!("area {class}"), name.into()));
     canvas.legend(areas.chain([("line thin dashed ink".into(), "all its workers".into())]));
-    let x_axis = &Axis::time(run.recorded().secs());
+    let x_axis = &Axis::of_run(run);
     let events =
         Events::introduce(&mut canvas, &Vec::from_iter(&run.variants), x_axis, MOST_PANELS);
     let shown = (MOST_PANELS / names.len()).max(1);
     for variant in variants.iter().take(shown) {
         let services = &variant.plan.graph.services;
-        canvas.drawing(1.0, 22.0, |it| it.text(8.0, 22.0, "heading", &table::marked_name(variant)));
+        canvas.drawing(1.0, 22.0, |it| {
+            it.text(8.0, 22.0, "heading", &table::marked_name(run, variant))
+        });
         let areas = canvas.panels_of(services.len(), columns_for(names.len()), HEIGHT);
         for ((number, service), area) in services.iter().enumerate().zip(areas) {
             let columns = Columns::new(run, variant, area.width, Nanos::ZERO);
@@ -106,8 +108,8 @@ pub fn queues(run: &Run) -> Option<Chart> {
         first_seed(run)
     );
     let mut canvas = Canvas::new("queues.svg", "Where the queue stands", &subtitle);
-    canvas.legend((0..).map(line_style).zip(variants.iter().map(|it| table::marked_name(it))));
-    let x_axis = &Axis::time(run.recorded().secs());
+    canvas.legend((0..).map(line_style).zip(variants.iter().map(|it| table::marked_name(run, it))));
+    let x_axis = &Axis::of_run(run);
     let events =
         Events::introduce(&mut canvas, &Vec::from_iter(&run.variants), x_axis, MOST_PANELS);
     let areas = canvas.panels_of(peaks.len(), columns_for(peaks.len()), HEIGHT + 30.0);

@@ -6,7 +6,7 @@ use super::axis::Axis;
 use super::canvas::{Canvas, Plot, Step};
 use super::events::Events;
 use super::{Chart, line_style, observed};
-use crate::metrics::{CAPACITY_HEADROOM, Metric, Observed, Run, Stack, VariantRun};
+use crate::metrics::{CAPACITY_HEADROOM, Metric, Observed, Run, Scope, Stack, VariantRun};
 use crate::model::clients::{ClientTally, OutcomeClass};
 use crate::model::server::ServerState;
 use crate::report::{table, words};
@@ -17,6 +17,8 @@ use crate::units::text::{rounded, seconds};
 const CAPACITY: &str = "line thin dashed ink";
 /// So that a lone spike is wide enough to see.
 const COLUMN_PIXELS: f64 = 1.5;
+/// A lone spike this many times as high as all else would flatten the chart.
+const SPIKE: f64 = 3.0;
 
 /// From the bottom of the stack up.
 const OUTCOMES: [(&str, OutcomeClass); 7] = [
@@ -131,7 +133,19 @@ fn draw_capacity(canvas: &mut Canvas, plot: &Plot, columns: &Columns) {
 }
 
 pub(super) fn first_seed(run: &Run) -> &'static str {
-    if run.variants.iter().any(|variant| variant.trials.len() > 1) { " First seed." } else { "" }
+    if run.variants.iter().any(|it| it.trials.len() + it.checks.len() > 1) {
+        " First seed."
+    } else {
+        ""
+    }
+}
+
+/// The highest rate outside the few percent of the time around the very highest.
+fn highest_but_one_spike(rates: &[f64]) -> f64 {
+    let top = rates.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |it| it.0);
+    let others =
+        rates.iter().enumerate().filter(|it| it.0.abs_diff(top) > rates.len().div_ceil(50));
+    others.map(|it| *it.1).fold(0.0, f64::max)
 }
 
 /// The main chart.
@@ -141,11 +155,19 @@ pub fn attempts(run: &Shown, comparison: &Comparison) -> Chart {
         run.variants.iter().flat_map(|it| it.series.clients.iter().map(move |bin| (it, bin.tally)))
     };
     let seen = run.observed(&["attempts", "received", "calls", "failures", "succeeded"]);
-    let peak = tallies()
-        .map(|(variant, tally)| {
-            tally.attempts.max(by_outcome(&tally).iter().sum()) as f64 / variant.plan.bin.secs()
-        })
-        .fold(seen.map_or(0.0, observed::peak), f64::max);
+    let rates = |variant: &&VariantRun| {
+        let rate = |tally| {
+            by_outcome(tally).iter().sum::<u64>().max(tally.attempts) as f64
+                / variant.plan.bin.secs()
+        };
+        Vec::from_iter(variant.series.clients.iter().map(|bin| rate(&bin.tally)))
+    };
+    let rates = Vec::from_iter(run.variants.iter().map(rates));
+    let highest = rates.iter().flatten().copied().fold(0.0, f64::max);
+    let but_a_spike = rates.iter().map(|it| highest_but_one_spike(it)).fold(0.0, f64::max);
+    let is_cut = but_a_spike > 0.0 && highest > SPIKE * but_a_spike;
+    let peak =
+        seen.map_or(0.0, observed::peak).max(if is_cut { 1.5 * but_a_spike } else { highest });
     let total: ClientTally = tallies().map(|(_, tally)| tally).sum();
     let shown = OUTCOMES.iter().filter(|outcome| outcome.1.count(&total) > 0);
     let subtitle = format!(
@@ -154,6 +176,9 @@ pub fn attempts(run: &Shown, comparison: &Comparison) -> Chart {
         first_seed(run.whole)
     );
     let mut canvas = Canvas::new("attempts.svg", "Attempts by outcome", &subtitle);
+    if highest > peak {
+        canvas.remark(&format!("One spike goes above the scale, to {}/s.", words::about(highest)));
+    }
     let names = shown.map(|it| (it.0, it.1.name())).chain([("area sent", "sent")]);
     canvas.legend(
         names
@@ -161,20 +186,23 @@ pub fn attempts(run: &Shown, comparison: &Comparison) -> Chart {
             .chain(capacity_legend(run, peak))
             .chain(seen.into_iter().flat_map(observed::legend)),
     );
-    let (x_axis, y_axis) =
-        (&Axis::time(run.whole.recorded().secs()), &rate_axis(run, "attempts/s", peak));
+    let (x_axis, y_axis) = (&Axis::of_run(run.whole), &rate_axis(run, "attempts/s", peak));
     let events = Events::introduce(&mut canvas, &run.variants, x_axis, run.variants.len());
     let areas = canvas.panels(run.variants.len());
     for ((variant, figures), area) in
         run.variants.iter().zip(run.places.iter().map(|at| &comparison.figures[*at])).zip(areas)
     {
         let plot = Plot { area, x_axis, y_axis };
-        let [success, amplification] =
-            [Metric::Success, Metric::Amplification].map(|it| words::figure(figures, it));
-        let remark = figures
-            .get(Metric::Amplification)
-            .map_or(String::new(), |_| format!("success {success}, amplification {amplification}"));
-        canvas.axes(&plot, &table::marked_name(variant), &remark);
+        let judged = figures.at(&Scope::Judged);
+        let both = judged.get(Metric::Success).zip(judged.get(Metric::Amplification));
+        let remark = both.map_or(String::new(), |(success, attempts)| {
+            format!(
+                "{} succeed, {} attempts per call",
+                words::share(success),
+                words::about(attempts)
+            )
+        });
+        canvas.axes(&plot, &table::marked_name(run.whole, variant), &remark);
         let columns = Columns::new(run.whole, variant, area.width, Nanos::ZERO);
         // A capacity near the floor goes behind, where it cannot hide the smallest bars.
         let is_low = columns.capacity().all(|step| y_axis.place(step.value) < 0.1);
@@ -238,12 +266,11 @@ pub fn goodput(run: &Shown) -> Chart {
             .chain(capacity)
             .chain(seen.into_iter().flat_map(observed::legend)),
     );
-    let (x_axis, y_axis) =
-        (&Axis::time(run.whole.recorded().secs()), &rate_axis(run, "requests/s", peak));
+    let (x_axis, y_axis) = (&Axis::of_run(run.whole), &rate_axis(run, "requests/s", peak));
     let events = Events::introduce(&mut canvas, &run.variants, x_axis, run.variants.len());
     for ((useful, all, columns), area) in rates.into_iter().zip(canvas.panels(run.variants.len())) {
         let plot = Plot { area, x_axis, y_axis };
-        canvas.axes(&plot, &table::marked_name(columns.variant), "");
+        canvas.axes(&plot, &table::marked_name(run.whole, columns.variant), "");
         if wastes {
             canvas.fill(&plot, "area c4", all);
         }
@@ -271,10 +298,12 @@ pub fn open_calls(run: &Shown) -> Option<Chart> {
     );
     let mut canvas = Canvas::new("open-calls.svg", "Calls still open", &subtitle);
     let seen = run.observed(&["in_flight", "waiting"]);
-    let names = (0..).map(line_style).zip(run.variants.iter().copied().map(table::marked_name));
+    let names = (0..)
+        .map(line_style)
+        .zip(run.variants.iter().copied().map(|it| table::marked_name(run.whole, it)));
     canvas.legend(names.chain(seen.into_iter().flat_map(observed::legend)));
     let (x_axis, y_axis) = (
-        &Axis::time(run.whole.recorded().secs()),
+        &Axis::of_run(run.whole),
         &Axis::up_to("calls", seen.map_or(0.0, observed::peak).max(peak as f64)),
     );
     let events = Events::introduce(&mut canvas, &run.variants, x_axis, 1);

@@ -323,7 +323,7 @@ impl<'a, 'r> Auditor<'a, 'r> {
         let mut results = StudyResults::new(&["length", "load"]);
         self.runner
             .simulate(&variants, |at, run| results.add(&variants[at], points[at].clone(), &run))?;
-        Ok(Sweep { dimensions, variants: vec![name], results })
+        Ok(Sweep { dimensions, variants: vec![name], replaced: None, results })
     }
 }
 

@@ -213,7 +213,7 @@ impl<'a> Question<'a> {
 
 fn leaders(run: &Run) -> Vec<String> {
     let comparison = Comparison::of(run);
-    let leaders = comparison.leaders(&comparison.contenders).into_iter();
+    let leaders = super::ranking::Ranking::of(run, &comparison).best.into_iter();
     let is_ranked = comparison.contenders.len() > 1;
     leaders.filter(|_| is_ranked).map(|one| run.variants[one].name.clone()).collect()
 }

@@ -7,8 +7,9 @@ use ratatui::style::Style;
 use super::{FrameLayout, ViewContext};
 use crate::metrics::Metric::{self, *};
 use crate::report::grid::{Grid, wrap};
-use crate::report::verdict::Verdict;
-use crate::report::{notes, table, words};
+use crate::report::{answer, notes, summary, table, terminal, words};
+use crate::study::ranking::Ranking;
+use crate::study::verdict::Verdict;
 use crate::tui::paint::{Phrase, RowWriter, take_bottom, take_left, take_top, text};
 use crate::tui::theme::{ALARM, BLUE, BOLD, MUTED, PLAIN, RED, SELECTED, TEAL};
 
@@ -16,7 +17,7 @@ use crate::tui::theme::{ALARM, BLUE, BOLD, MUTED, PLAIN, RED, SELECTED, TEAL};
 const PROSE_WIDTH: u16 = 96;
 /// The least room in which the main figures are also drawn as bars.
 const BARS_WIDTH: u16 = 50;
-const BARS: [Metric; 6] = [Success, OnTime, Amplification, PeakRetries, CallP50, CallP99];
+const BARS: [Metric; 6] = [Harm, Success, Amplification, PeakRetries, CallP50, CallP99];
 
 struct Page {
     lines: Vec<(String, Style)>,
@@ -54,8 +55,10 @@ fn page(ctx: &ViewContext, width: u16) -> Page {
         page.prose(&standing(ctx), BOLD);
         page.prose("The figures are those so far. The verdict comes when the run ends.", MUTED);
     } else {
-        page.prose(&verdict.headline, if run.is_valid() { BOLD } else { ALARM });
-        verdict.details.iter().for_each(|detail| page.prose(detail, PLAIN));
+        let lines = terminal::answer_lines(&answer::statements(run, &verdict), width.into());
+        let first = if run.is_valid() { BOLD } else { ALARM };
+        page.lines
+            .extend(lines.into_iter().zip([first].into_iter().chain(std::iter::repeat(PLAIN))));
     }
     if ctx.playback.head.is_some() {
         page.prose("These are the whole run's figures, wherever playback stands.", MUTED);
@@ -66,20 +69,20 @@ fn page(ctx: &ViewContext, width: u16) -> Page {
         let mut grid = tabulate(run, comparison);
         // While the run goes on, being partial is no warning.
         for (row, variant) in grid.rows.iter_mut().zip(&run.variants).filter(|_| is_live) {
-            row[0].clone_from(&variant.name);
+            row[0] = if run.variants.len() > 1 { variant.name.clone() } else { String::new() };
         }
         page.gap();
         page.table(&grid, verdict.winner);
         // Under the first table, which they would otherwise push out of sight.
         warnings.drain(..).for_each(|warning| page.prose(&warning, PLAIN.fg(RED)));
     }
-    if let Some(grid) = table::groups(run, comparison) {
+    if let Some(grid) = table::parts(run, comparison) {
         page.gap();
         page.table(&grid, None);
     }
     if let Some(objectives) = table::outcomes_caption(run) {
         page.gap();
-        page.prose(&objectives, MUTED);
+        page.prose(&format!("{} {objectives}", summary::harm_legend(run)), MUTED);
     }
     if let Some(grid) = table::differences(run, comparison) {
         page.gap();
@@ -123,7 +126,11 @@ fn standing(ctx: &ViewContext) -> String {
             && (calls(*number) - calls(0)).abs() < 0.02 * calls(0)
     };
     let all: Vec<usize> = (0..variants.len()).collect();
-    let leaders = if all.iter().all(is_level) { comparison.leaders(&all) } else { Vec::new() };
+    let leaders = if all.iter().all(is_level) {
+        Ranking::among(&ctx.index.run, comparison, &all).best
+    } else {
+        Vec::new()
+    };
     match leaders.len() {
         count if count == 0 || count == all.len() => "Running.".into(),
         _ => format!(

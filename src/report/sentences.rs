@@ -1,0 +1,378 @@
+//! Findings in words. Nothing here judges a figure or looks at the run.
+
+use super::words::{self, about, list, name, share, time, whose};
+use crate::metrics::{Column, Metric, Scope};
+use crate::study::Mismatch;
+use crate::study::changes::Change;
+use crate::study::diagnosis::{Diagnosis, Queue, Root, State};
+use crate::study::finding::{Caution, Connected, Exclusion, Failure, Outcome, Withheld};
+use crate::study::recovery::Recovery;
+use crate::units::Nanos;
+
+pub fn withheld(reason: Withheld) -> &'static str {
+    match reason {
+        Withheld::NoCalls => "The server sees requests, and cannot tell a retry from a first try.",
+        Withheld::NotValid => {
+            "The run is not valid: the load generator fell behind or failed, so the figures describe it as much as the server."
+        }
+        Withheld::Partial => "The run is partial, and the figures cover only the time that it ran.",
+        Withheld::NothingSent => {
+            "No call had its time. Check the clients' `start` and `rate` against the run's `duration`."
+        }
+        Withheld::NoHarm => {
+            "A run that an older herdsim saved has no harm to be ranked by. Run it again."
+        }
+    }
+}
+
+/// A clause, such as "70% of calls fail".
+pub fn calls(outcome: &Outcome) -> String {
+    match outcome.connected {
+        Some(connected) if connected.all => connections(connected),
+        Some(connected) => format!("{}; {}", lost_and_late(outcome), connections(connected)),
+        None => lost_and_late(outcome),
+    }
+}
+
+fn connections(Connected { disconnects, stranded, mean_offline_s, .. }: Connected) -> String {
+    let Some(offline) = mean_offline_s else { return "no connection is lost".into() };
+    let stranded =
+        (stranded > 0.0).then(|| format!(", and {} clients give up for good", about(stranded)));
+    format!(
+        "clients are cut off {} times, for {} on average{}",
+        about(disconnects),
+        time(offline),
+        stranded.unwrap_or_default()
+    )
+}
+
+fn lost_and_late(outcome: &Outcome) -> String {
+    let fail = if outcome.calls_hang { "fail or are still waiting at the end" } else { "fail" };
+    let late = outcome.late_share.map(|late| match outcome.within_s {
+        Some(within) => format!("{} take over {}", share(late), time(within)),
+        None => format!("{} are late", share(late)),
+    });
+    match (outcome.success_share, late) {
+        (None, _) => "no call ends before the run does".into(),
+        (Some(1.0), None) => "every call succeeds".into(),
+        (Some(1.0), Some(late)) => format!("every call succeeds, but {late}"),
+        (Some(0.0), _) => format!("all calls {fail}"),
+        (Some(success), None) => format!("{} of calls {fail}", share(1.0 - success)),
+        (Some(success), Some(late)) => {
+            format!("{} of calls {fail}, and another {late}", share(1.0 - success))
+        }
+    }
+}
+
+/// Completes "it …".
+pub fn recovery(recovery: &Recovery) -> String {
+    match recovery {
+        Recovery::Unknown => "has too few finished calls to judge its health".into(),
+        Recovery::NoTrouble => "stays healthy".into(),
+        Recovery::Recovers { seconds, after_fault, after_fix } => {
+            let when = match (*seconds, after_fault) {
+                (0.0, None) => "at once".into(),
+                (0.0, Some(fault)) => format!("by the end of {fault}"),
+                (seconds, None) => format!("in {}", time(seconds)),
+                (seconds, Some(fault)) => format!("{} after {fault}", time(seconds)),
+            };
+            let fix = after_fix.iter().map(|fix| format!(", but only after a fix ({fix})"));
+            format!("recovers {when}{}", String::from_iter(fix))
+        }
+        Recovery::CatchesUp => "is in trouble again and again, but catches up each time".into(),
+        Recovery::FallsBehind => "is healthy so far, but its backlog is still growing".into(),
+        Recovery::InSomeSeeds { recovered, seeds } => {
+            format!("ends healthy in only {recovered} of {seeds} seeds")
+        }
+        Recovery::Except { parts, sheddable: true } => {
+            format!("ends healthy but for {}", list(parts.iter().map(whose)))
+        }
+        Recovery::Except { parts, sheddable: false } => {
+            format!("does not recover for {}", list(parts.iter().map(whose)))
+        }
+        Recovery::Never => "does not recover".into(),
+    }
+}
+
+/// The same, under the heading "recovers".
+pub fn recovery_cell(recovery: &Recovery) -> String {
+    match recovery {
+        Recovery::Unknown => words::NOTHING.into(),
+        Recovery::NoTrouble => "no trouble".into(),
+        Recovery::Recovers { seconds, after_fix, .. } => {
+            let when =
+                if *seconds == 0.0 { "at once".into() } else { format!("in {}", time(*seconds)) };
+            if after_fix.is_some() { when + ", by fix" } else { when }
+        }
+        Recovery::CatchesUp => "each time".into(),
+        Recovery::FallsBehind => "falls behind".into(),
+        Recovery::InSomeSeeds { recovered, seeds } => format!("{recovered} of {seeds} seeds"),
+        Recovery::Except { parts, sheddable } => match (&parts[..], sheddable) {
+            ([only], true) if whose(only).len() <= 10 => format!("but for {}", whose(only)),
+            ([only], false) if whose(only).len() <= 10 => format!("not for {}", whose(only)),
+            (_, true) => "but for sheddable".into(),
+            (_, false) => "not for all".into(),
+        },
+        Recovery::Never => "no".into(),
+    }
+}
+
+/// A sentence without its subject's name.
+pub fn outcome(outcome: &Outcome) -> String {
+    format!("{}. It {}.", capitalised(&calls(outcome)), recovery(&outcome.recovery))
+}
+
+/// A sentence for each figure. Parts that come to the same value share one.
+pub fn changes<'a>(changes: impl IntoIterator<Item = &'a Change>, baseline: &str) -> Vec<String> {
+    let key = |it: &'a Change| (&it.variant, &it.against, it.column.metric, value(it, it.value));
+    let mut groups = Vec::<Vec<&Change>>::new();
+    for change in changes {
+        match groups
+            .iter_mut()
+            .find(|it| key(it[0]) == key(change) && change.column.metric != Metric::WorkerTime)
+        {
+            Some(group) => group.push(change),
+            None => groups.push(vec![change]),
+        }
+    }
+    groups.iter().map(|group| format!("{}.", capitalised(&change(group, baseline)))).collect()
+}
+
+fn value(change: &Change, value: f64) -> String {
+    match change.column.metric {
+        Metric::Success => share(1.0 - value),
+        metric => words::roughly(metric, value),
+    }
+}
+
+/// What a figure is called, and whether that is a plural.
+fn subject(metric: Metric) -> (&'static str, bool) {
+    match metric {
+        Metric::Success => ("failed calls", true),
+        Metric::CallP99 => ("the p99 latency", false),
+        Metric::Amplification => ("attempts per call", true),
+        Metric::BackendAmplification => ("requests to the backend per call", true),
+        Metric::Goodput => ("successful calls", true),
+        Metric::DuplicateEffects => ("writes that are done twice", true),
+        Metric::OptionalLost => ("failed calls to an optional dependency", true),
+        Metric::Stranded => ("clients that give up for good", true),
+        Metric::Offline => ("time offline, added up over the clients,", false),
+        Metric::ServiceReceived => ("requests", true),
+        Metric::LastTenthHarm => ("harm at the end of the run", false),
+        other => (other.label(), false),
+    }
+}
+
+/// A clause. Against the baseline a figure rises or falls, and against another it only differs.
+fn change(group: &[&Change], baseline: &str) -> String {
+    let first @ Change { column: Column { scope, metric }, against, .. } = group[0];
+    let other = name(against);
+    if *metric == Metric::WorkerTime {
+        let times = first.value / first.other_value;
+        let more = if times < 2.0 {
+            format!("{} more workers", share(times - 1.0))
+        } else {
+            format!("{} times the workers", about(times))
+        };
+        let than =
+            if against == baseline { String::new() } else { format!(", compared with {other}") };
+        return format!("it takes {more} at {}{than}", whose(scope));
+    }
+    let whose = match scope {
+        Scope::Run | Scope::Judged => String::new(),
+        _ => format!("for {}, ", list(group.iter().map(|it| whose(&it.column.scope)))),
+    };
+    let mut before = Vec::from_iter(group.iter().map(|it| it.other_value));
+    before.sort_by(|a, b| if *metric == Metric::Success { b.total_cmp(a) } else { a.total_cmp(b) });
+    let mut ends = vec![value(first, before[0]), value(first, before[before.len() - 1])];
+    ends.dedup();
+    let ((subject, is_plural), before, after) =
+        (subject(*metric), ends.join("–").replace("%–", "–"), value(first, first.value));
+    if against != baseline {
+        let is = if is_plural { "are" } else { "is" };
+        return format!("{whose}{subject} {is} {after}, against {before} with {other}");
+    }
+    let rises = (first.value > first.other_value) != (*metric == Metric::Success);
+    let (verb, ending) = (if rises { "rise" } else { "fall" }, if is_plural { "" } else { "s" });
+    format!("{whose}{subject} {verb}{ending} from {before} to {after}")
+}
+
+/// A clause that holds the variant against the other by name.
+pub fn contrast(it: &Change) -> String {
+    change(&[it], "")
+}
+
+pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
+    let why = match reason {
+        Exclusion::Misses { expectation } => format!("it misses the expectation {expectation}"),
+        Exclusion::LessWork(work) => format!("it gets less done ({})", contrast(work)),
+        Exclusion::Unlike { other, mismatch } => match (mismatch, name(other)) {
+            (Mismatch::Rules, other) => format!(
+                "it and {other} were saved under different rules, so run the older one again"
+            ),
+            (Mismatch::Repeat, other) => format!("it sent exactly what {other} did"),
+            (Mismatch::Faults, other) => {
+                format!("its faults are not those of {other} (a fix needs `fault = false`)")
+            }
+            (Mismatch::Work, other) => format!("it was given other work than {other}"),
+        },
+    };
+    format!("{} is not ranked: {why}.", name(variant))
+}
+
+/// Clauses. `moment` words a time of the run, which lasts `duration`.
+pub fn trouble(
+    diagnosis: &Diagnosis,
+    duration: Nanos,
+    moment: impl Fn(f64) -> String,
+) -> Vec<String> {
+    let from_s =
+        if diagnosis.from_s < 0.02 * duration.secs().min(50.0) { 0.0 } else { diagnosis.from_s };
+    let worst = if diagnosis.has_most_losses { "" } else { "at its worst, " };
+    let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
+        (0.0, false) => "over the whole run".into(),
+        (from, false) => format!("from {} on", moment(from)),
+        (0.0, true) => format!("until {}", moment(diagnosis.to_s)),
+        (from, true) => format!("from {} to {}", moment(from), moment(diagnosis.to_s)),
+    };
+    let root = |Root { service, state }: &Root| match *state {
+        State::Busy { busy_share, wasted_share, received_per_s, capacity_per_s } => {
+            let [busy, wasted] =
+                [busy_share, wasted_share].map(|it| share((it * 100.0).round() / 100.0));
+            let waste = (wasted_share > 0.5)
+                .then(|| format!(", {wasted} of that on requests whose callers have left"));
+            let load = capacity_per_s.filter(|it| received_per_s > 1.1 * it).map(|capacity| {
+                format!(
+                    ": it gets {} requests a second and can serve {}",
+                    about(received_per_s),
+                    about(capacity)
+                )
+            });
+            format!("{service} is {busy} busy{}", String::from_iter(waste.into_iter().chain(load)))
+        }
+        State::Wasting { wasted_share } => {
+            format!(
+                "{} of the work of {service} is for callers that have left",
+                share(wasted_share)
+            )
+        }
+        State::Blocked { blocked_share } => {
+            format!(
+                "the workers of {service} spend {} of their time waiting for its dependencies",
+                share(blocked_share)
+            )
+        }
+        State::Down { up_share } => {
+            format!("{service} has {} of its instances up on average", share(up_share))
+        }
+        State::Stalled => format!("{service} starts no work"),
+        State::Refuses { share: refused } => {
+            format!("{service} refuses {} of its requests", share(refused))
+        }
+        State::Fails { share: failed } => {
+            format!("{service} fails {} of its requests", share(failed))
+        }
+        State::Slow { mean_s } => {
+            format!("a request takes {} on average at {service}", time(mean_s))
+        }
+    };
+    let queue = |Queue { service, requests, pool }: &Queue| {
+        let requests = about(f64::from(*requests));
+        match pool {
+            Some(to) => format!(
+                "calls pile up in {service}, {requests} deep, waiting for a connection to {to}"
+            ),
+            None => format!("requests pile up at {service}, {requests} deep"),
+        }
+    };
+    let mut clauses =
+        Vec::from_iter(diagnosis.root.iter().map(root).chain(diagnosis.queue.iter().map(queue)));
+    clauses.iter_mut().take(1).for_each(|first| *first = format!("{worst}{when}, {first}"));
+    clauses
+}
+
+/// A clause.
+pub fn failures(failure: Failure, part: f64, limit: Option<&str>) -> String {
+    let (some, from) =
+        (share(part), limit.map(|it| format!(", mostly from {it}")).unwrap_or_default());
+    match failure {
+        Failure::Status(status) if part == 1.0 => format!("every reply is {status}{from}"),
+        Failure::Status(status) => format!("{some} of attempts get {status}{from}"),
+        Failure::OtherStatus => format!("{some} of attempts get a 3xx or 4xx other than 429{from}"),
+        Failure::ServerError => format!("{some} of attempts get a 5xx other than 503{from}"),
+        Failure::Timeout => format!("{some} of attempts time out"),
+        Failure::Connection => format!("{some} of attempts fail on their connection{from}"),
+        Failure::Breaker => format!("the clients' own circuit breaker stops {some} of calls"),
+        Failure::ClientLimit => format!("the clients' own limit stops {some} of calls"),
+    }
+}
+
+/// A clause.
+pub fn waves(count: f64, period_s: Option<f64>, height_per_s: Option<f64>) -> String {
+    let height = height_per_s.map(|it| format!(" of about {} attempts a second", about(it)));
+    let period = period_s.map(|it| format!(", {} apart", time(it)));
+    format!(
+        "the load comes in {count:.0} waves{}",
+        String::from_iter(height.into_iter().chain(period))
+    )
+}
+
+/// A clause.
+pub fn figure(column: &Column, value: f64) -> String {
+    let times = if value.round() == 1.0 {
+        "once".into()
+    } else {
+        format!("{} times", about(value.round()))
+    };
+    match column.metric {
+        Metric::Amplification => format!("clients send {} attempts per call", about(value)),
+        Metric::BackendAmplification => {
+            format!("proxies retry, so the backend gets {} requests per call", about(value))
+        }
+        Metric::Success => {
+            format!("for {}, {} of calls still fail", whose(&column.scope), share(1.0 - value))
+        }
+        Metric::DuplicateEffects => format!("a write is done again {times}"),
+        Metric::LivenessRestarts => format!("liveness probes restart an instance {times}"),
+        Metric::Ejections => format!("the balancer ejects an instance {times}"),
+        metric => format!("{} is {}", words::label(column), words::roughly(metric, value)),
+    }
+}
+
+/// A clause.
+pub fn caution(caution: &Caution) -> String {
+    match caution {
+        Caution::UnhealthyBeforeFault { parts } => format!(
+            "the calls of {} are unhealthy before any fault. If that is normal, set `recovery.success` or `recovery.within`",
+            list(parts.iter().map(whose))
+        ),
+        Caution::NoTimeToRecover { event } => {
+            format!("{event} leaves little or no time to recover before the run ends")
+        }
+        Caution::CutOff { share: cut_off } => {
+            format!(
+                "the run ends too soon for {} of the calls, which the figures leave out",
+                share(*cut_off)
+            )
+        }
+        Caution::OptionalCallsLost { service, uses, share: lost } => {
+            format!("{service} goes on without {} of its calls to {uses}", share(*lost))
+        }
+        Caution::FalsePage => {
+            "a rate limit answers 5xx, which would page someone for a healthy backend".into()
+        }
+        Caution::ZoneFull { limit } => {
+            format!("the zone of {limit} fills up, so it cannot track every client")
+        }
+        Caution::LimitUnused { limit } => format!("{limit} never refuses or delays a request"),
+        Caution::BackoffUnused { group } => {
+            format!("Retry-After sets every wait of clients.{group}, so its backoff never applies")
+        }
+    }
+}
+
+/// For a clause that does not begin with a name of the user's.
+pub fn capitalised(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

@@ -1,0 +1,141 @@
+//! What one variant clearly gains over another, and what it clearly pays.
+
+use serde::Serialize;
+
+use super::comparison::Comparison;
+use crate::metrics::{Column, FEW_CALLS, Metric, Run, Scope};
+
+/// A figure in which two variants clearly differ.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    pub variant: String,
+    pub against: String,
+    pub column: Column,
+    pub value: f64,
+    pub other_value: f64,
+}
+
+/// Two variants of a run, the first of which is spoken of.
+#[derive(Clone, Copy)]
+pub struct Rivals<'a> {
+    pub run: &'a Run,
+    pub comparison: &'a Comparison,
+    pub ours: usize,
+    pub theirs: usize,
+}
+
+pub fn costs(run: &Run, comparison: &Comparison, ours: usize, theirs: usize) -> Vec<Change> {
+    Rivals { run, comparison, ours, theirs }.costs()
+}
+
+impl Rivals<'_> {
+    pub(super) fn change(&self, column: Column) -> Option<Change> {
+        let [variant, against] =
+            [self.ours, self.theirs].map(|it| self.run.variants[it].name.clone());
+        let [value, other] = [self.ours, self.theirs].map(|it| self.comparison.get(it, &column));
+        Some(Change { variant, against, column, value: value?, other_value: other? })
+    }
+
+    fn reversed(self) -> Self {
+        Self { ours: self.theirs, theirs: self.ours, ..self }
+    }
+
+    fn leads(&self, column: &Column) -> bool {
+        self.comparison.leads(self.ours, self.theirs, column)
+    }
+
+    /// The weightiest first.
+    pub fn gains(&self) -> Vec<Change> {
+        let plan = &self.run.variants[self.ours].plan;
+        let judged = Vec::from_iter(plan.judged_parts().map(|part| part.0));
+        let is_closed = plan.judged_parts().any(|part| part.1.closed_loop);
+        let work = is_closed.then(|| self.whole(Metric::Goodput));
+        let usual = [Metric::Amplification, Metric::BackendAmplification].map(Column::from);
+        let load = usual.into_iter().find(|column| self.leads(column));
+        let columns = self.for_users(&judged).into_iter().chain(work).chain(load);
+        columns.filter(|it| self.leads(it)).filter_map(|it| self.change(it)).collect()
+    }
+
+    /// A group or kind, calls lost, p99, and worker time at any service.
+    pub fn costs(&self) -> Vec<Change> {
+        let (plan, other) = (&self.run.variants[self.ours].plan, self.reversed());
+        let parts = Vec::from_iter(plan.parts().into_iter().map(|part| part.0));
+        let of_service =
+            |name: &String, metric| Column { scope: Scope::Service(name.clone()), metric };
+        let figure = |one, column: &Column| self.comparison.get(one, column);
+        let is_more = |column: &Column| figure(self.theirs, column) < figure(self.ours, column);
+        // An instance that is down saves nothing, so against more of that only a larger fleet counts.
+        let crashes = Column::from(Metric::Crashes);
+        let others_crash = figure(self.theirs, &crashes) > figure(self.ours, &crashes);
+        let fleets = plan.graph.services.iter().map(|service| &service.name);
+        let fleets =
+            fleets.filter(|it| !others_crash || is_more(&of_service(it, Metric::PeakInstances)));
+        let workers = fleets.map(|name| of_service(name, Metric::WorkerTime));
+        let columns = other.for_users(&parts).into_iter().chain([Metric::OptionalLost.into()]);
+        columns
+            .chain(workers)
+            .filter(|it| other.leads(it))
+            .filter_map(|it| self.change(it))
+            .collect()
+    }
+
+    /// Of all calls, or of the judged ones if that is not the same.
+    fn whole(&self, metric: Metric) -> Column {
+        Column { scope: self.run.variants[self.ours].plan.judged_scope(), metric }
+    }
+
+    /// Where users may feel that ours is better: for all if that holds of each part, or else by part.
+    fn for_users(&self, parts: &[Scope]) -> Vec<Column> {
+        let plan = &self.run.variants[self.ours].plan;
+        let has_calls = |scope: &&Scope| {
+            let calls = Column { scope: (*scope).clone(), metric: Metric::CallCount };
+            self.comparison.get(self.ours, &calls) >= Some(FEW_CALLS as f64)
+        };
+        let mut parts = Vec::from_iter(parts.iter().filter(has_calls));
+        parts.sort_by_key(|scope| plan.priority(scope));
+        let leading = |metric| {
+            let each = parts.iter().map(|scope| Column { scope: (*scope).clone(), metric });
+            let each = Vec::from_iter(each.filter(|column| self.leads(column)));
+            let is_general =
+                each.is_empty() || each.len() == parts.len() && self.moves_alike(&each);
+            let whole = Some(self.whole(metric)).filter(|it| self.leads(it));
+            match whole {
+                Some(whole) if is_general || plan.parts().len() == 1 => vec![whole],
+                _ => each,
+            }
+        };
+        // A connected client's call is its way back, so its failure and its latency have other names.
+        let (connected, calling): (Vec<_>, Vec<_>) = parts.iter().copied().partition(|scope| {
+            plan.parts().iter().any(|part| part.0 == **scope && part.1.handshakes)
+        });
+        let of_clients = [Metric::Stranded, Metric::Offline].map(|metric| self.whole(metric));
+        let mut columns = Vec::from_iter(of_clients.into_iter().filter(|it| self.leads(it)));
+        if connected.is_empty() || !calling.is_empty() {
+            let of_calls = [leading(Metric::Success), leading(Metric::CallP99)].concat();
+            columns.extend(of_calls.into_iter().filter(|it| !connected.contains(&&it.scope)));
+        }
+        let is_new = |it: &Column| {
+            columns
+                .iter()
+                .all(|told| ![&it.scope, &Scope::Run, &Scope::Judged].contains(&&told.scope))
+        };
+        // Harm says least, so it speaks only for those of whom nothing else does.
+        let is_all = |it: &Column| it.scope == plan.judged_scope();
+        let harm = leading(Metric::Harm)
+            .into_iter()
+            .filter(|it| is_new(it) && (!is_all(it) || columns.is_empty()));
+        let harm = Vec::from_iter(harm);
+        columns.extend(plan.counts_duplicates().then(|| Metric::DuplicateEffects.into()));
+        [columns, harm].concat()
+    }
+
+    /// Whether one figure for all would tell of these parts what their own do.
+    fn moves_alike(&self, each: &[Column]) -> bool {
+        let spread = |one| {
+            let values = || each.iter().filter_map(|column| self.comparison.get(one, column));
+            values().fold(0.0, f64::max) - values().fold(f64::MAX, f64::min)
+        };
+        each[0].metric == Metric::CallP99 || spread(self.ours).max(spread(self.theirs)) < 0.1
+    }
+}
