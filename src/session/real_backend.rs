@@ -31,7 +31,7 @@ pub fn apply(
     if all.iter().any(|path| matches!(path[..], ["backend", .., "service"])) {
         notes.push(
             "A worker is held for as long as the upstream takes. `backend.service` adds nothing \
-             to that, and only sets the pace of \"spread\"."
+             to that, and only sets the pace of \"spread\". To add time, use `delay` in its place."
                 .into(),
         );
     }

@@ -41,6 +41,25 @@ fn a_worker_is_held_until_the_real_answer_has_ended() {
 }
 
 #[test]
+fn a_delay_holds_back_one_route_alone() {
+    let bench = Bench::new(
+        "requests = { slow.path = '/a', other.path = '/b' }\nbackend.requests.slow.delay = '2s'",
+    );
+    let app = App::start();
+    let proxy = Proxy::start(&bench, &app.url, &[]);
+    proxy.relay(&app, "200 OK", "the run has begun");
+    let (began, slow) = (Instant::now(), proxy.get("/a"));
+    proxy.await_metric("backlog 1.0");
+    for (path, mut client) in [("GET /b ", proxy.get("/b")), ("GET /a ", slow)] {
+        let asked = app.next();
+        assert_has(&asked.head, &[path]);
+        asked.answer("200 OK", "");
+        assert_has(&client.send(b""), &["200 OK"]);
+    }
+    assert!(began.elapsed() >= Duration::from_secs(2));
+}
+
+#[test]
 fn a_hop_retries_a_real_failure_and_its_cap_counts_a_stream_to_the_end() {
     let bench = Bench::new(
         "[hops.gateway]

@@ -35,6 +35,11 @@ path = "/items/{{item}}?page={{call}}"
 headers = { X-Key = "hush04", Authorization = "Bearer {{token}}" } # was hush-comment
 [requests.plain]
 method = "GET"
+[requests.socket]
+send = ["hush-message"]
+[backend]
+workers = 1
+service = "60ms"
 [variants.first]
 [variants.second]
 requests.page.headers.X-Key = "hush05"
@@ -172,6 +177,7 @@ fn no_secret_reaches_a_file_or_the_screen() {
         "sim scenario.toml --attempts --format json --out out/sim",
         "sweep scenario.toml --vary clients.app.count=1,2 --seeds 1 --out out/sweep",
         "advise scenario.toml --seeds 1 --out out/advise",
+        "audit scenario.toml --set backend.service=1ms --for 1s --out out/audit",
         "fit scenario.toml --vary clients.app.rate=10/s..40/s --effort 0.1 --out out/fit",
         "merge out/shard --out out/merged",
         "compare out/run out/sim out/url --out out/compared",
@@ -181,7 +187,9 @@ fn no_secret_reaches_a_file_or_the_screen() {
     }
 
     assert_folder_clean(&bench.path("out"));
-    for written in ["fit/fitted.toml", "tui/replay.toml", "url/scenario.toml"] {
+    for written in
+        ["advise/advised.toml", "fit/fitted.toml", "tui/replay.toml", "url/scenario.toml"]
+    {
         assert!(bench.text(&format!("out/{written}")).contains("--var hidden_set_"), "{written}");
     }
     let wire = wire.lock().unwrap();

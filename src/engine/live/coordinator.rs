@@ -188,6 +188,7 @@ pub fn run_batch(
         for Trial { clients, complete, .. } in &mut variant.trials {
             if control.calls == Some(clients.all.tally.succeeded + clients.all.tally.gave_up) {
                 variant.plan.duration = clients.elapsed;
+                variant.plan.bin = variant.plan.bin.min(clients.elapsed);
             }
             *complete = clients.elapsed == variant.plan.duration;
         }

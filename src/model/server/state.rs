@@ -150,8 +150,8 @@ pub enum Output {
 /// What the server asks of an engine that has a real server behind it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UpstreamCommand {
-    /// Send the request that came with this `call`, and stretch its wait by `slowdown`.
-    Send { job: Handle, call: u32, slowdown: f64 },
+    /// Send the request that came with this `call` after `delay`, and stretch its wait by `slowdown`.
+    Send { job: Handle, call: u32, delay: Nanos, slowdown: f64 },
     /// The job has ended, so hang up.
     Cancel { job: Handle },
 }

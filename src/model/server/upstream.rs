@@ -9,7 +9,7 @@ use crate::model::settings::Settings;
 use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
-use crate::units::{Dist, Nanos};
+use crate::units::{Dist, Nanos, Purpose};
 
 impl Server {
     /// From now on the backend's workers hand their requests to the engine.
@@ -117,8 +117,10 @@ impl Server {
             return self.end_own_work(id, now);
         }
         let fleet = &self.services[usize::from(job.service)].spec.fleet;
-        let slowdown = fleet.slowdown(fleet.work_for(job.request.kind), job.instance);
-        let send = UpstreamCommand::Send { job: id, call: job.request.call, slowdown };
+        let work = fleet.work_for(job.request.kind);
+        let delay = work.delay.sample(job.request.rng.on(Purpose::Service));
+        let slowdown = fleet.slowdown(work, job.instance);
+        let send = UpstreamCommand::Send { job: id, call: job.request.call, delay, slowdown };
         self.upstream.iter_mut().for_each(|commands| commands.push(send));
     }
 

@@ -134,6 +134,8 @@ pub struct FleetSpec {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WorkSpec {
     pub service: Dist,
+    /// Before a request goes to a real upstream.
+    pub delay: Dist,
     /// Added to service for each request in service when it starts, itself included.
     pub contention: Nanos,
     pub slowdown: f64,
@@ -231,6 +233,7 @@ impl Default for FleetSpec {
             queue: QueueSpec::FIFO,
             work: WorkSpec {
                 service: Dist::ZERO,
+                delay: Dist::ZERO,
                 contention: Nanos::ZERO,
                 slowdown: 1.0,
                 error_rate: 0.0,

@@ -25,7 +25,7 @@ keys! {
         queue_target: NonZeroTime = "5ms", "How long CoDel lets a request wait in a standing queue";
         queue_interval: NonZeroTime = "100ms", "How long a queue goes without being empty before it counts as standing";
         work: WorkKeys;
-        requests: Named<WorkKeys, { bounds::KINDS }>, "Any of the seven keys above, for one kind of request, as in `requests.search.service`";
+        requests: Named<WorkKeys, { bounds::KINDS }>, "Any of the keys from `service` to here, for one kind of request, as in `requests.search.service`";
         uses: Uses, "The services that it calls, in order";
         refusal_cost: Nanos = "0s", "Worker time for each refusal by a limit or a queue, taken ahead of the queue";
         connection_cost: Nanos = "0s", "Worker time for each new connection";
@@ -43,6 +43,7 @@ keys! {
     }
     WorkKeys("work", Role::ForKind) {
         service: Dist = "0s", "The time that a worker spends on a request";
+        delay: Dist = "0s", "With `--upstream`, where `service` adds no time: how long a worker waits before it sends a request on";
         contention: Nanos = "0s", "Time added to `service` for each request that is then in service at the instance, this one included";
         faults: FaultKeys;
         abandoned: Choice<Abandoned> = "serve", "What becomes of work whose direct caller has left. `serve` does it anyway, dependencies and all; `skip` drops it when it leaves the queue; and `cancel` drops it at once, and hangs up on its dependencies";
@@ -141,6 +142,7 @@ pub fn fleet(keys: &BackendKeys, kinds: &Kinds, loads_misses: bool) -> Result<Fl
 fn work(own: &WorkKeys, general: &WorkKeys) -> Result<WorkSpec> {
     Ok(WorkSpec {
         service: own.service.or(&general.service).get()?,
+        delay: own.delay.or(&general.delay).get()?,
         contention: own.contention.or(&general.contention).get()?,
         slowdown: slowdown(own.faults.slowdown.or(&general.faults.slowdown))?,
         error_rate: own.faults.error_rate.or(&general.faults.error_rate).get()?,

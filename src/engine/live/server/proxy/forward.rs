@@ -33,11 +33,16 @@ pub async fn obey<D: ClientIdentifier>(proxy: Rc<Proxy<D>>) {
             .await;
         for command in commands.drain(..) {
             match command {
-                UpstreamCommand::Send { job, call, slowdown } => {
+                UpstreamCommand::Send { job, call, delay, slowdown } => {
                     let request = proxy.requests.borrow_mut().begin_try(call);
                     let forward = Forward { proxy: Rc::clone(&proxy), job, call };
                     tasks.resize(tasks.len().max(job.slot() + 1), None);
-                    let task = spawn_local(async move { forward.run(request, slowdown).await });
+                    let task = spawn_local(async move {
+                        if !delay.is_zero() {
+                            Box::pin(sleep(delay.into())).await;
+                        }
+                        forward.run(request, slowdown).await
+                    });
                     tasks[job.slot()] = Some(task.abort_handle());
                 }
                 UpstreamCommand::Cancel { job } => {
