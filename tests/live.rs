@@ -49,6 +49,30 @@ fn the_server_sees_exactly_the_attempts_that_clients_count_in_every_connection_m
 }
 
 #[test]
+fn a_live_run_spends_the_same_costs_as_a_simulation() {
+    // What fits these limits depends on no timing.
+    let bench = Bench::new(
+        "duration = '2500ms'\nrequests.chat.cost = 'lognormal(800, 6000)'
+         clients.app = { arrival = 'constant', rate = '20/s', until = '1500ms', throttle = { kind = 'rate', unit = 'cost', rate = '1e6/s' } }
+         limits.size = { kind = 'token_bucket', unit = 'cost', rate = '1e9/s', burst = 2000 }
+         limits.day = { kind = 'quota', unit = 'cost', limit = 1e6, window = '1h' }",
+    );
+    bench.run(&[]);
+    let simulated = support::simulate(&support::variant(&bench.text("scenario.toml"), &[]), 1);
+    let limits = simulated.trial.server.unwrap().limits;
+    assert!(limits[0].cost.unwrap().too_large > 0 && limits[1].cost.unwrap().admitted > 10_000);
+    for limit in limits {
+        let rows = bench.rows("layers.csv");
+        let row = rows.iter().find(|row| row["layer"] == limit.path).unwrap();
+        let cost = limit.cost.unwrap();
+        assert_eq!(
+            columns(row, ["admitted_cost", "too_large"]),
+            [cost.admitted as f64, cost.too_large as f64]
+        );
+    }
+}
+
+#[test]
 fn every_form_of_hint_crosses_the_wire() {
     let formats = ["seconds", "date", "ms"].map(|format| {
         format!("[variants.{format}]\nlimits.edge.retry_after_format = \"{format}\"\n")

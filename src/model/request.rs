@@ -15,6 +15,8 @@ pub struct Request {
     pub client: u32,
     /// The same for all attempts of one call. Clients' calls are numbered in order of arrival.
     pub call: u32,
+    /// Its call's, which the requests that it leads to have too.
+    pub cost: u32,
     pub group: u8,
     pub kind: u8,
     /// Its place in its call, from 1 and up to 255. A proxy passes it on unchanged.
@@ -36,6 +38,7 @@ impl Default for Request {
             deadline: Nanos::NEVER,
             client: 0,
             call: 0,
+            cost: 1,
             group: 0,
             kind: 0,
             attempt: 1,

@@ -42,9 +42,9 @@ impl Reply {
     /// Whether the refusal is about the caller's own pace.
     #[inline]
     pub fn is_throttle(&self) -> bool {
-        use ErrorCode::{QuotaExceeded, RateLimited, SpendLimit};
+        use ErrorCode::{QuotaExceeded, RateLimited, SpendLimit, TooLarge};
         match self.code {
-            Some(SpendLimit) => false,
+            Some(SpendLimit | TooLarge) => false,
             Some(RateLimited | QuotaExceeded) => true,
             _ => self.outcome == Outcome::Status(429),
         }
@@ -76,11 +76,13 @@ pub enum ErrorCode {
     GatewayTimeout,
     Internal,
     Injected,
+    /// It costs more than a limit's whole allowance.
+    TooLarge,
 }
 
 impl ErrorCode {
     /// Each code, with its name in a body and a sentence for people.
-    pub const ALL: [(Self, &str, &str); 11] = [
+    pub const ALL: [(Self, &str, &str); 12] = [
         (Self::RateLimited, "rate_limit_exceeded", "Too many requests. Slow down."),
         (Self::QuotaExceeded, "quota_exceeded", "The quota for this period is used."),
         (Self::ConcurrencyLimited, "concurrency_limit_exceeded", "Too many requests at once."),
@@ -92,6 +94,7 @@ impl ErrorCode {
         (Self::GatewayTimeout, "gateway_timeout", "The upstream took too long."),
         (Self::Internal, "internal_error", "The application failed."),
         (Self::Injected, "injected_failure", "This attempt was failed on purpose."),
+        (Self::TooLarge, "cost_exceeds_limit", "This request costs more than the limit allows."),
     ];
 
     /// What OpenAI and Anthropic call a spend limit, if `text` holds one of their codes.

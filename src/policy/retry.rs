@@ -130,7 +130,8 @@ impl RetryPolicy {
         if rule.reads_body && reply.code == Some(ErrorCode::SpendLimit) {
             return Err(GiveUp::Payment);
         }
-        if !rule.retried.contains(reply.outcome) {
+        let is_hopeless = rule.reads_body && reply.code == Some(ErrorCode::TooLarge);
+        if is_hopeless || !rule.retried.contains(reply.outcome) {
             return Err(GiveUp::NotRetryable);
         }
         let reading = rule.hints.read(reply.outcome, &reply.hints, clock);

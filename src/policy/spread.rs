@@ -28,6 +28,10 @@ impl Capacity {
         let burst = f64::from(count);
         (!period.is_zero()).then(|| Self { per_second: burst / period.secs(), burst })
     }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { per_second: self.per_second * factor, burst: self.burst * factor }
+    }
 }
 
 #[derive(Debug)]

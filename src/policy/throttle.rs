@@ -12,6 +12,9 @@ pub enum ThrottleRule {
     Adaptive { k: f64, window: Nanos },
     /// Makes attempts wait their turn: one each `gap`, after a burst.
     Rate { gap: Nanos, burst: u32 },
+    /// The same for their costs. One that costs more than the burst goes once all of that is there,
+    /// and those after it wait out the rest.
+    CostRate { per_second: f64, burst: u32 },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,11 +43,13 @@ impl Throttle {
         &mut self,
         spec: &ThrottleSpec,
         client: u32,
+        cost: u32,
         (now, deadline): (Nanos, Nanos),
         rng: KeyedRng,
     ) -> Option<Nanos> {
         let key = spec.scope.key(client);
-        match spec.rule {
+        // How long the attempt takes to earn, and how far ahead of the earnings it may go.
+        let (takes, lead) = match spec.rule {
             ThrottleRule::Adaptive { k, window } => {
                 let history = self.history.at(key);
                 let requests = history.requests.count(now, window) as f64;
@@ -53,18 +58,21 @@ impl Throttle {
                     history.requests.add(now, window);
                     return None;
                 }
-                Some(now)
+                return Some(now);
             }
-            ThrottleRule::Rate { gap, burst } => {
-                let reserved = self.reserved_until.at(key);
-                let until = (*reserved).max(now) + gap;
-                let turn = (until - gap.times(burst.into())).max(now);
-                if turn < deadline {
-                    *reserved = until;
-                }
-                Some(turn)
+            ThrottleRule::Rate { gap, burst } => (gap, gap.times(burst.into())),
+            ThrottleRule::CostRate { per_second, burst } => {
+                let time = |amount: u32| Nanos::from_secs_f64(f64::from(amount) / per_second);
+                (time(cost), time(burst.max(cost)))
             }
+        };
+        let reserved = self.reserved_until.at(key);
+        let until = (*reserved).max(now) + takes;
+        let turn = (until - lead).max(now);
+        if turn < deadline {
+            *reserved = until;
         }
+        Some(turn)
     }
 
     pub fn prefetch(&self, clients: &[u32]) {

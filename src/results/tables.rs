@@ -72,7 +72,7 @@ pub fn requests(run: &Run) -> Rows {
 }
 
 pub fn layers(run: &Run) -> Rows {
-    let header = "variant,seed,layer,attempts,amplification,refused,delayed,evictions";
+    let header = "variant,seed,layer,attempts,amplification,refused,delayed,evictions,admitted_cost,too_large";
     let mut rows = Rows::with_header(header.split(','));
     for (variant, trial) in run.trials() {
         let Some(server) = &trial.server else { continue };
@@ -84,7 +84,9 @@ pub fn layers(run: &Run) -> Rows {
             rows.text(&variant.name).count(trial.seed).text(name);
             rows.count(attempts).figure(Cell::ratio(attempts, calls));
             rows.maybe(limit.map(|limit| limit.refused)).maybe(limit.map(|limit| limit.delayed));
-            rows.maybe(limit.map(|limit| limit.evictions)).end();
+            rows.maybe(limit.map(|limit| limit.evictions));
+            let cost = limit.and_then(|limit| limit.cost);
+            rows.maybe(cost.map(|it| it.admitted)).maybe(cost.map(|it| it.too_large)).end();
         }
     }
     rows

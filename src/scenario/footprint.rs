@@ -51,7 +51,7 @@ fn of_group(group: &GroupSpec, duration: Nanos) -> f64 {
     });
     let throttle = group.throttle.as_ref().map(|throttle| match throttle.rule {
         ThrottleRule::Adaptive { window, .. } => (throttle.scope, Some(window)),
-        ThrottleRule::Rate { .. } => (throttle.scope, None),
+        ThrottleRule::Rate { .. } | ThrottleRule::CostRate { .. } => (throttle.scope, None),
     });
     let breaker = group.call.breaker.as_ref().map(|breaker| (breaker.scope, Some(breaker.window)));
     let cap = group.in_flight.as_ref().map(|cap| (cap.scope, None));

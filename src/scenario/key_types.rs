@@ -12,7 +12,9 @@ use super::tree::{Entry, Node, Value};
 use crate::policy::outcome::Pattern;
 use crate::units::parse_number;
 use crate::units::text::{grouped, printable};
-pub use crate::units::{Amount, Bytes, Count, Dist, Factor, Nanos, Offset, Rate, Share, Size};
+pub use crate::units::{
+    Amount, Bytes, Cost, Count, Dist, Factor, Nanos, Offset, Rate, Share, Size,
+};
 
 /// Makes key types, each from a line: `Type(shape) -> Value = |entry| reader;`.
 macro_rules! key_types {
@@ -76,6 +78,7 @@ key_types! {
     Nanos(Shape::Duration) -> Self = |entry| entry.node.read(str::parse);
     Dist(Shape::Dist) -> Self = |entry| entry.node.read(str::parse);
     Rate(Shape::Rate) -> Self = |entry| entry.node.read(str::parse);
+    Cost(Shape::Form(&[])) -> Self = |entry| entry.node.read(str::parse);
     Factor(Shape::Form(&[])) -> Self = |entry| entry.node.read(str::parse);
     Offset(Shape::Form(&[])) -> Self = |entry| entry.node.read(str::parse);
     Bytes(Shape::Form(&[])) -> Self = |entry| entry.node.read(str::parse);

@@ -18,8 +18,8 @@ const THEMES: [(&str, &[&str]); 9] = [
         "budget-scope", "sidecar-amplification", "duplicate-payments", "partial-rollout", "sdk-mix",
     ]),
     ("Limits and refusals", &[
-        "six-states", "spend-limit", "nginx-burst-delay", "nginx-zone-eviction", "shed-by-priority",
-        "adaptive-limit",
+        "six-states", "spend-limit", "token-limits", "nginx-burst-delay", "nginx-zone-eviction",
+        "shed-by-priority", "adaptive-limit",
     ]),
     ("Services that call services", &[
         "shared-database", "retry-at-every-layer", "fan-out-tail", "token-refresh",

@@ -111,36 +111,48 @@ fn in_order<T: PartialOrd>(low: T, high: T, text: &str) -> Result<(T, T), ValueE
     Ok((low, high))
 }
 
-fn uniform(low: &str, high: &str, text: &str) -> Result<Dist, ValueError> {
-    let (low, high) = in_order(low.parse()?, high.parse()?, text)?;
-    Ok(if low == high { Dist::Fixed(low) } else { Dist::Uniform(low, high) })
+impl Dist {
+    /// Reads one whose values `value` reads. `forms` says what was expected.
+    pub(super) fn parse(
+        text: &str,
+        value: impl Fn(&str) -> Result<Nanos, ValueError>,
+        forms: &str,
+    ) -> Result<Self, ValueError> {
+        let text = text.trim().to_lowercase();
+        let ordered = |low, high| in_order(value(low)?, value(high)?, &text);
+        let uniform =
+            |(low, high)| if low == high { Self::Fixed(low) } else { Self::Uniform(low, high) };
+        let Some((family, rest)) = text.split_once('(') else {
+            return match split_range(&text) {
+                Some((low, high)) => ordered(low, high).map(uniform),
+                None => value(&text).map(Self::Fixed),
+            };
+        };
+        let arguments: Vec<&str> =
+            rest.strip_suffix(')').map_or(vec![], |inner| inner.split(',').collect());
+        match (family.trim(), arguments.as_slice()) {
+            ("exp" | "exponential", [mean]) => Ok(match value(mean)? {
+                Nanos::ZERO => Self::ZERO,
+                mean => Self::Exponential { mean },
+            }),
+            ("uniform", [low, high]) => ordered(low, high).map(uniform),
+            ("lognormal", [median, p99]) => match ordered(median, p99)? {
+                (Nanos::ZERO, _) => {
+                    Err(String::from("a lognormal's median must be above zero").into())
+                }
+                (median, p99) => Ok(Self::log_normal(median, p99)),
+            },
+            _ => Err(format!("`{text}` is not {forms}").into()),
+        }
+    }
 }
 
 impl FromStr for Dist {
     type Err = ValueError;
 
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        let text = text.trim().to_lowercase();
-        let Some((family, rest)) = text.split_once('(') else {
-            return match split_range(&text) {
-                Some((low, high)) => uniform(low, high, &text),
-                None => text.parse().map(Self::Fixed),
-            };
-        };
-        let arguments: Vec<&str> =
-            rest.strip_suffix(')').map_or(vec![], |inner| inner.split(',').collect());
-        match (family.trim(), arguments.as_slice()) {
-            ("exp" | "exponential", [mean]) => Ok(match mean.parse()? {
-                Nanos::ZERO => Self::ZERO,
-                mean => Self::Exponential { mean },
-            }),
-            ("uniform", [low, high]) => uniform(low, high, &text),
-            ("lognormal", [median, p99]) => match in_order(median.parse()?, p99.parse()?, &text)? {
-                (Nanos::ZERO, _) => Err(String::from("a lognormal's median must be above zero").into()),
-                (median, p99) => Ok(Self::log_normal(median, p99)),
-            },
-            _ => Err(format!("`{text}` is not a distribution such as \"10ms\", \"5ms..15ms\", \"exp(10ms)\" or \"lognormal(10ms, 80ms)\"").into()),
-        }
+        let forms = "a distribution such as \"10ms\", \"5ms..15ms\", \"exp(10ms)\" or \"lognormal(10ms, 80ms)\"";
+        Self::parse(text, str::parse, forms)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each type parses from text with a message fit to show, and prints so that it parses back.
 
+mod cost;
 mod dist;
 mod error;
 mod number;
@@ -13,6 +14,7 @@ mod steps;
 pub mod text;
 mod time;
 
+pub use cost::Cost;
 pub use dist::{Dist, Factor, Offset};
 pub use error::ValueError;
 pub use number::{Bytes, Count, Size, parse_number};

@@ -37,6 +37,7 @@ pub enum Purpose {
     Edge,
     Share,
     Startup,
+    Cost,
 }
 
 /// A key, and the stream of random numbers that belongs to it.

@@ -7,6 +7,7 @@ mod arrivals;
 mod backend;
 mod balancer;
 mod caches;
+mod costs;
 mod events;
 mod graph_files;
 mod graph_theory;

@@ -15,6 +15,7 @@ pub fn write(request: &Request, out: &mut Vec<u8>) {
         flags.into(),
         request.kind.into(),
         request.attempt.into(),
+        request.cost.into(),
         // Both halves read one clock. Adding 1 turns "never" into a short 0.
         request.deadline.0.wrapping_add(1),
     ] {
@@ -29,6 +30,7 @@ pub fn read(value: &[u8], idempotent: bool) -> Option<Request> {
         (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let (group, flags): (u8, u8) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let (kind, attempt) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let cost = fields.next()?.parse().ok()?;
     let deadline: u64 = fields.next()?.parse().ok()?;
     Some(Request {
         deadline: Nanos(deadline.wrapping_sub(1)),
@@ -37,6 +39,7 @@ pub fn read(value: &[u8], idempotent: bool) -> Option<Request> {
         rng: KeyedRng(rng),
         client,
         call,
+        cost,
         group,
         new_connection: flags & 1 != 0,
         idempotent,

@@ -60,6 +60,7 @@ impl EndpointState {
             ErrorCode::QuotaExceeded => Self::Quota,
             ErrorCode::ConcurrencyLimited => Self::ConcurrencyLimit,
             ErrorCode::SpendLimit => Self::SpendLimit,
+            ErrorCode::TooLarge => Self::RequestRejected,
             ErrorCode::Overloaded => Self::Overload,
             ErrorCode::Maintenance => Self::Maintenance,
             ErrorCode::NoHealthyBackend => Self::NoBackend,

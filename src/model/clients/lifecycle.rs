@@ -19,6 +19,7 @@ impl Group {
         &mut self,
         spec: &GroupSpec,
         call: &mut Call,
+        cost: u32,
         numbers: &mut CallNumbers,
         now: Nanos,
         timers: &mut TimerWheel<Call>,
@@ -64,7 +65,7 @@ impl Group {
         {
             let turn = self
                 .throttle
-                .turn(throttle, call.client, (now, deadline), call.attempt_rng())
+                .turn(throttle, call.client, cost, (now, deadline), call.attempt_rng())
                 .ok_or(GiveUp::Throttled)?;
             if turn > now {
                 self.waiting += u64::from(call.attempts > 0);
@@ -77,7 +78,7 @@ impl Group {
 
     /// Counts a call's next attempt, and gives its request.
     #[inline(always)]
-    pub fn attempt(&mut self, spec: &GroupSpec, call: &mut Call, now: Nanos) -> Request {
+    pub fn attempt(&mut self, spec: &GroupSpec, call: &mut Call, cost: u32, now: Nanos) -> Request {
         self.caller.start_attempt(&spec.call, call.client, &mut call.attempts, now);
         let client = spec.share.client(call.client);
         let handshake = spec.handshake_kind() == Some(call.kind);
@@ -87,6 +88,7 @@ impl Group {
             deadline: (call.due + spec.call.deadline).min(now + spec.call.timeout),
             client: self.first_client + client,
             call: call.number,
+            cost,
             group: call.group,
             kind: call.kind,
             attempt: call.attempts.min(255) as u8,

@@ -6,6 +6,7 @@
 mod arrivals;
 mod call;
 mod class;
+mod costs;
 mod group;
 mod lifecycle;
 mod logins;
@@ -28,6 +29,7 @@ pub use super::tally::ClientTally;
 
 use self::arrivals::Source;
 use self::call::{CallNumbers, Wait};
+use self::costs::Costs;
 use self::group::Group;
 use self::open_loops::OpenLoops;
 use self::prefetch::Prefetcher;
@@ -69,6 +71,7 @@ pub struct Clients {
     flights: Slab<Attempt>,
     timeouts: TimeoutQueue,
     calls: CallNumbers,
+    costs: Costs,
     /// How many more may arrive.
     calls_left: u64,
     drops: u64,
@@ -106,6 +109,7 @@ impl Clients {
             flights: Slab::default(),
             calls_left: u64::MAX,
             drops: 0,
+            costs: Costs::default(),
             closed: None,
         }
     }
@@ -368,6 +372,7 @@ impl Clients {
         let phase = self.cursor.enter();
         self.settings = phase.settings;
         self.open_loops.configure(&self.settings.groups, now);
+        self.costs.configure(&self.settings.kinds, now);
         for action in phase.actions {
             match action {
                 Action::Burst { group, calls, within } => {
@@ -414,7 +419,8 @@ impl Clients {
             }
             observer.call_arrived(call);
         }
-        let cleared = group.wake(spec, call, &mut self.calls, now, &mut self.timers);
+        let cost = self.costs.of(call);
+        let cleared = group.wake(spec, call, cost, &mut self.calls, now, &mut self.timers);
         if let Some(row) = row {
             group.rows.insert(call.number, row);
         }
@@ -427,7 +433,7 @@ impl Clients {
             self.flights.discard(flight);
             return None;
         }
-        let request = group.attempt(spec, call, now);
+        let request = group.attempt(spec, call, cost, now);
         observer.attempt_sent(call);
         let expiry = request.deadline;
         if expiry != Nanos::NEVER {

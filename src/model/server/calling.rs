@@ -109,7 +109,8 @@ impl Server {
             request.new_connection = std::mem::replace(idle, idle.saturating_sub(1)) == 0;
             (request.deadline, request.idempotent) = (expires, false);
             if let Trigger::Startup(Some(kind)) = link.spec.on {
-                request.kind = kind;
+                let cost = self.settings.kinds[usize::from(kind)].cost;
+                (request.kind, request.cost) = (kind, cost.of_call(call.rng));
             }
             if !link.spec.latency.is_zero() {
                 delay = Some(link.spec.latency.sample(request.rng.on(Purpose::Outbound)));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::demand::Demand;
 use crate::model::settings::{EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings};
-use crate::policy::limit::{LimitKey, LimitSpec};
+use crate::policy::limit::{LimitKey, LimitSpec, Unit};
 use crate::policy::spread::Capacity;
 use crate::units::Nanos;
 
@@ -112,7 +112,7 @@ impl Capacities {
                 };
                 parts[part as usize] = Some(tighter(parts[part as usize], capacity));
                 if requests > 0.0 && demand.is_required(index) {
-                    all.take_in(index, resource, scaled(capacity, 1.0 / requests));
+                    all.take_in(index, resource, capacity.scaled(1.0 / requests));
                 }
             }
             all.services.push(parts.into_iter().flatten().reduce(|a, b| tighter(Some(a), b)));
@@ -209,7 +209,14 @@ impl Sizing<'_> {
         };
         let copies = holders * if limit.per_replica { self.alive.into() } else { 1.0 };
         let capacity = limit.rule.capacity(self.demand.latency(self.spec, self.index, None))?;
-        (meets_all && !limit.dry_run && holders > 0.0).then(|| scaled(capacity, copies))
+        let each = match limit.unit {
+            Unit::Requests => 1.0,
+            Unit::Cost => {
+                self.per_request(|kind| self.settings.kinds[usize::from(kind)].cost.mean())
+            }
+        };
+        (meets_all && !limit.dry_run && holders > 0.0 && each > 0.0)
+            .then(|| capacity.scaled(copies / each))
     }
 
     fn pool(&self, edge: &EdgeSpec) -> Option<Capacity> {
@@ -236,8 +243,4 @@ impl Sizing<'_> {
 fn tighter(one: Option<Capacity>, other: Capacity) -> Capacity {
     let one = one.unwrap_or(other);
     Capacity { per_second: one.per_second.min(other.per_second), burst: one.burst.min(other.burst) }
-}
-
-fn scaled(capacity: Capacity, factor: f64) -> Capacity {
-    Capacity { per_second: capacity.per_second * factor, burst: capacity.burst * factor }
 }

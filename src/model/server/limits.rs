@@ -13,12 +13,12 @@ use super::tally::{LimitCount, ServerTally};
 use crate::model::request::{NONE, Request};
 use crate::model::settings::{Priority, ServiceSpec, Settings};
 use crate::policy::limit::{
-    AnyLimiter, Decision, Ended, LimitKey, LimitSpec, Permit, Properties, Query, StateKey,
+    AnyLimiter, Decision, Ended, LimitKey, LimitSpec, Permit, Properties, Query, StateKey, Unit,
 };
 use crate::policy::nginx;
 use crate::policy::outcome::Outcome;
-use crate::policy::refusal::RetryAfter;
-use crate::policy::reply::{Dialect, Hint, HintForm, HintHeader, Layer, Quota, Reply};
+use crate::policy::refusal::{HintFormat, RetryAfter};
+use crate::policy::reply::{Dialect, ErrorCode, Hint, HintForm, HintHeader, Layer, Quota, Reply};
 use crate::policy::spread::Spreader;
 use crate::units::{Nanos, Purpose};
 
@@ -113,7 +113,8 @@ impl Limits {
     }
 
     fn find_or_add(&mut self, service: &ServiceSpec, index: u8, spec: &LimitSpec) -> usize {
-        let shape = |spec: &LimitSpec| (discriminant(&spec.rule), spec.key, spec.per_replica);
+        let shape =
+            |spec: &LimitSpec| (discriminant(&spec.rule), spec.key, spec.unit, spec.per_replica);
         let known = self.limits.iter().position(|limit| {
             limit.service == index
                 && limit.spec.name == spec.name
@@ -153,12 +154,12 @@ impl Limits {
         let mut next = usize::from(from);
         while let Some(step) = steps.get(next) {
             next += 1;
-            let limit = &mut self.limits[usize::from(step.limit)];
+            let limit = &self.limits[usize::from(step.limit)];
             if let Some(key) = limit.state_key(&job.request, job.instance)
                 && let Decision { admitted: false, reset_after, .. } =
-                    limit.admit(step.limit, key, job, now)
+                    self.decide(step.limit, key, job, now)
             {
-                if !limit.spec.dry_run {
+                if !self.limits[usize::from(step.limit)].spec.dry_run {
                     let denial = Denial { limit: step.limit, key: key.key, reset_after };
                     return Admission::Refused(denial);
                 }
@@ -173,6 +174,25 @@ impl Limits {
             }
         }
         Admission::Admitted
+    }
+
+    #[inline(always)]
+    fn decide(&mut self, id: u16, key: StateKey, job: &mut Job, now: Nanos) -> Decision {
+        let decision = self.limits[usize::from(id)].admit(id, key, job, now);
+        let limit = &self.limits[usize::from(id)];
+        // Of several limits, the headers describe the one with room for the fewest such requests.
+        let room = |id: u16, remaining: u32| {
+            let cost = self.limits[usize::from(id)].cost(&job.request);
+            cost.map_or(remaining, |cost| remaining.checked_div(cost).unwrap_or(u32::MAX))
+        };
+        let is_nearest =
+            |shown: Quota| room(id, decision.remaining) <= room(shown.limit_id, shown.remaining);
+        if let Some(dialect) = limit.spec.headers
+            && job.quota.is_none_or(|(shown, _)| is_nearest(shown))
+        {
+            job.quota = Some(limit.headers(dialect, id, decision, now));
+        }
+        decision
     }
 
     /// Charges a job that these steps have all admitted, and gives its longest delay.
@@ -276,7 +296,9 @@ impl Limit {
             matches!(self.spec.refusal.retry_after, RetryAfter::AtReset | RetryAfter::Spread);
         let priority =
             self.priorities.get(usize::from(job.request.kind)).copied().unwrap_or_default();
-        let decision = self.limiter.admit(Query {
+        let cost = self.cost(&job.request);
+        let mut decision = self.limiter.admit(Query {
+            cost,
             priority,
             attempt: job.request.attempt,
             key,
@@ -290,13 +312,34 @@ impl Limit {
         if decision.admitted && self.properties.permit != Permit::None {
             job.permits.push(HeldPermit { limit: id, key, priority, since: now });
         }
-        // Of several limits, the headers describe the one nearest its end.
-        if let Some(dialect) = self.spec.headers
-            && job.quota.is_none_or(|(shown, _)| decision.remaining <= shown.remaining)
-        {
-            job.quota = Some(self.headers(dialect, id, decision, now));
+        if let Some(cost) = cost {
+            self.count_cost(cost, &mut decision);
         }
         decision
+    }
+
+    /// Absent where it counts requests.
+    #[inline(always)]
+    fn cost(&self, request: &Request) -> Option<u32> {
+        (self.spec.unit == Unit::Cost).then_some(request.cost)
+    }
+
+    fn never_fits(&self, cost: u32) -> bool {
+        cost > self.properties.allowance.0
+    }
+
+    #[inline(never)]
+    fn count_cost(&mut self, cost: u32, decision: &mut Decision) {
+        let (never_fits, count) = (self.never_fits(cost), self.count.cost.get_or_insert_default());
+        if decision.admitted {
+            count.admitted += u64::from(cost);
+        } else if never_fits {
+            decision.reset_after = Nanos::NEVER;
+            count.too_large += 1;
+            if cost > count.largest {
+                (count.largest, count.allowance) = (cost, self.properties.allowance.0);
+            }
+        }
     }
 
     #[inline]
@@ -339,11 +382,19 @@ impl Limit {
         now: Nanos,
     ) -> Reply {
         let (rule, refusal) = (&self.spec.rule, &self.spec.refusal);
-        refusal.reply((self.properties.code, self.layer), now, reset_after, request.rng, || {
+        let cost = self.cost(request);
+        let is_too_large = cost.is_some_and(|cost| self.never_fits(cost));
+        let code = if is_too_large { ErrorCode::TooLarge } else { self.properties.code };
+        refusal.reply((code, self.layer), now, reset_after, request.rng, || {
             rule.capacity(self.latency).map_or(Nanos::NEVER, |capacity| {
                 let spreader = self.spreaders.entry(key).or_default();
                 let rng = request.rng.on(Purpose::Hint);
-                spreader.reserve(capacity, refusal.format, now, reset_after, rng)
+                // Unequal costs fill no whole seconds, so each gets its exact turn, rounded up later.
+                let (capacity, format) = match cost {
+                    Some(cost) => (capacity.scaled(1.0 / f64::from(cost)), HintFormat::Millis),
+                    None => (capacity, refusal.format),
+                };
+                spreader.reserve(capacity, format, now, reset_after, rng)
             })
         })
     }

@@ -38,6 +38,6 @@ pub use demand::Demand;
 pub use effects::Duplicates;
 pub use state::{Output, Server, UpstreamCommand};
 pub use tally::{
-    EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits, ServerState,
-    ServerTally, ServiceState, ServiceTally, Work, WorkerTime,
+    CostCount, EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits,
+    ServerState, ServerTally, ServiceState, ServiceTally, Work, WorkerTime,
 };

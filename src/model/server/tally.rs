@@ -229,4 +229,17 @@ pub struct LimitCount {
     pub refused: u64,
     pub delayed: u64,
     pub evictions: u64,
+    /// Only where it spends costs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<CostCount>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CostCount {
+    pub admitted: u64,
+    /// Requests that cost more than the limit's whole allowance, so that no wait could get them in.
+    pub too_large: u64,
+    /// The cost of the dearest of those, and the allowance that it met. 0 if there was none.
+    pub largest: u32,
+    pub allowance: u32,
 }

@@ -9,13 +9,14 @@ use crate::policy::budget::Scope;
 use crate::policy::outcome::Pattern;
 use crate::policy::priority::Priority;
 use crate::policy::throttle::ThrottleSpec;
-use crate::units::{Dist, KeyedRng, Nanos, Offset, Purpose, Secret};
+use crate::units::{Cost, Dist, KeyedRng, Nanos, Offset, Purpose, Secret};
 
 /// A kind of request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KindSpec {
     pub name: String,
     pub priority: Priority,
+    pub cost: Cost,
     /// The kind of call that a client makes as soon as one of this kind has succeeded.
     pub then: Option<u8>,
 }
@@ -23,7 +24,7 @@ pub struct KindSpec {
 /// The one kind of a scenario that names none.
 impl Default for KindSpec {
     fn default() -> Self {
-        Self { name: "default".into(), priority: Priority::Normal, then: None }
+        Self { name: "default".into(), priority: Priority::Normal, cost: Cost::ONE, then: None }
     }
 }
 

@@ -83,6 +83,11 @@ impl Settings {
         self.kinds.get(usize::from(kind)).map_or(Priority::Normal, |kind| kind.priority)
     }
 
+    /// What 99 in 100 calls of any kind stay within.
+    pub fn high_cost(&self) -> f64 {
+        self.kinds.iter().map(|kind| kind.cost.high()).fold(0.0, f64::max)
+    }
+
     pub fn hops(&self) -> &[ServiceSpec] {
         &self.services[..self.backend_index()]
     }

@@ -45,8 +45,10 @@ enum Obstacle {
 
 pub(super) fn check(timeline: &Timeline, shards: u32) -> Result<(), Indivisible> {
     let first_obstacle = |shards| {
-        let mut groups = timeline.settings().flat_map(|settings| &settings.groups);
-        groups.find_map(|group| Some((group, group.obstacle(shards)?)))
+        timeline.settings().find_map(|settings| {
+            let mut groups = settings.groups.iter();
+            groups.find_map(|group| Some((group, group.obstacle(shards, settings.high_cost())?)))
+        })
     };
     let Some((group, (key, why))) = first_obstacle(shards) else { return Ok(()) };
     Err(Indivisible {
@@ -82,7 +84,7 @@ impl GroupSpec {
         self.deals_calls(shards) || (scope == Scope::Group && shards.min(self.count) > 1)
     }
 
-    fn obstacle(&self, shards: u32) -> Option<(&'static str, Obstacle)> {
+    fn obstacle(&self, shards: u32, high_cost: f64) -> Option<(&'static str, Obstacle)> {
         if self.first_kind.is_some() && self.deals_calls(shards) {
             return Some(("first_request", Obstacle::FirstRequest));
         }
@@ -96,6 +98,9 @@ impl GroupSpec {
             // It delays and never drops, so what it earns in a second counts too.
             Some((scope, ThrottleRule::Rate { gap, burst })) => {
                 Some(("throttle", scope, f64::from(*burst) + 1.0 / gap.secs()))
+            }
+            Some((scope, ThrottleRule::CostRate { per_second, burst })) => {
+                Some(("throttle", scope, (f64::from(*burst) + per_second) / high_cost))
             }
             _ => None,
         };
@@ -165,7 +170,7 @@ impl fmt::Display for Indivisible {
         match why {
             Obstacle::TooSmall { allows, needs } => {
                 let [allows, needs] = [*allows, needs.ceil()].map(|it| grouped(it as u64));
-                write!(f, "it allows {allows}, and would need to allow {needs}")
+                write!(f, "it allows {allows} at once, and would need to allow {needs}")
             }
             Obstacle::Feedback => f.write_str("each shard would judge the server by itself"),
             Obstacle::Trace => f.write_str("the trace's clients need uneven parts of it"),

@@ -47,11 +47,10 @@ impl GroupSpec {
             part.divide_budget(&mut budget.rule);
             self.call.budget = Some(budget);
         }
-        if self.throttle.as_ref().is_some_and(|it| self.spans(it.scope, shards))
-            && let Some(ThrottleRule::Rate { gap, burst }) =
-                self.throttle.as_mut().map(|it| &mut it.rule)
+        if let Some(mut throttle) = self.throttle.clone().filter(|it| self.spans(it.scope, shards))
         {
-            (*gap, *burst) = (gap.scaled(1.0 / part.fraction()), part.of_count(*burst).max(1));
+            part.divide_throttle(&mut throttle.rule);
+            self.throttle = Some(throttle);
         }
     }
 }
@@ -80,6 +79,18 @@ impl Part {
 
     fn of_count(self, count: u32) -> u32 {
         self.of(count.into()) as u32
+    }
+
+    fn divide_throttle(self, rule: &mut ThrottleRule) {
+        match rule {
+            ThrottleRule::Rate { gap, burst } => {
+                (*gap, *burst) = (gap.scaled(1.0 / self.fraction()), self.of_count(*burst).max(1));
+            }
+            ThrottleRule::CostRate { per_second, burst } => {
+                (*per_second, *burst) = (*per_second * self.fraction(), self.of_count(*burst));
+            }
+            ThrottleRule::Adaptive { .. } => unreachable!("`check` refuses to divide one"),
+        }
     }
 
     fn divide_budget(self, rule: &mut BudgetRule) {

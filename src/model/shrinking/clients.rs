@@ -47,11 +47,17 @@ pub fn shrink(
         if let Some(cap) = &mut group.in_flight {
             rounding.cap(&mut cap.max, divisors.of(cap.scope));
         }
-        if let Some(throttle) = &mut group.throttle
-            && let ThrottleRule::Rate { gap, burst: calls } = &mut throttle.rule
-        {
+        if let Some(throttle) = &mut group.throttle {
             let divisor = divisors.of(throttle.scope);
-            (*gap, *calls) = (gap.scaled(divisor), burst(*calls, divisor));
+            match &mut throttle.rule {
+                ThrottleRule::Rate { gap, burst: calls } => {
+                    (*gap, *calls) = (gap.scaled(divisor), burst(*calls, divisor));
+                }
+                ThrottleRule::CostRate { per_second, burst } => {
+                    (*per_second, *burst) = (*per_second / divisor, count(*burst, divisor));
+                }
+                ThrottleRule::Adaptive { .. } => {}
+            }
         }
         per_client.push(each);
     }

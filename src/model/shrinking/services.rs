@@ -7,7 +7,7 @@ use crate::model::server::Demand;
 use crate::model::settings::{FleetSpec, ServiceSpec, Settings};
 use crate::model::timeline::{Action, ServiceAction, Timeline};
 use crate::policy::coalesce::Coalesce;
-use crate::policy::limit::LimitKey;
+use crate::policy::limit::{LimitKey, Unit};
 use crate::units::{Nanos, Size};
 
 /// Instances that are kept where they can fail one by one, so that a share of them still can.
@@ -74,7 +74,7 @@ pub fn shrink(
     per_client: &[f64],
     rounding: &Rounding,
 ) {
-    let real = times_held(settings);
+    let (real, high_cost) = (times_held(settings), settings.high_cost());
     for (service, merged) in settings.services.iter_mut().zip(merged) {
         let waits = service.fleet.work.holds_worker && !service.uses.is_empty();
         let exact = f64::from(service.fleet.workers.0) * f64::from(*merged) / divisor;
@@ -116,6 +116,11 @@ pub fn shrink(
             }
             let replicas = if limit.per_replica { f64::from(*merged) } else { 1.0 };
             shrink_limit(&mut limit.rule, each / replicas, *own, rounding);
+            // Calls cost as much in the copy, so a divided allowance may have no room for them.
+            if limit.unit == Unit::Cost && each > replicas {
+                let allowance = f64::from(limit.rule.properties(limit.key).allowance.0);
+                rounding.note(allowance, allowance + high_cost);
+            }
         }
     }
 }

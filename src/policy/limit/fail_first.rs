@@ -34,7 +34,7 @@ impl Limiter for FailFirst {
         let fails = match self.of_each_call {
             true => u32::from(query.attempt) <= self.attempts,
             false => {
-                Decision::count_up(failed.at(query.key.key), self.attempts, Nanos::ZERO).admitted
+                Decision::count_up(failed.at(query.key.key), 1, self.attempts, Nanos::ZERO).admitted
             }
         };
         Decision { admitted: !fails, ..Decision::default() }

@@ -1,4 +1,4 @@
-//! A quota: so many requests in each window, with the windows fixed from time zero.
+//! A quota: so many requests, or so much cost, in each window, with the windows fixed from time zero.
 
 use super::limiter::{Decision, LimitKey, Limiter, Properties, Query, StateKey};
 use crate::policy::keyed::Keyed;
@@ -30,12 +30,13 @@ impl Limiter for FixedWindow {
     }
 
     #[inline]
-    fn admit(&self, windows: &mut Self::State, Query { key, now, .. }: Query) -> Decision {
+    fn admit(&self, windows: &mut Self::State, query: Query) -> Decision {
+        let Query { key, now, .. } = query;
         let (ends, used) = windows.at(key.key);
         if *ends <= now {
             (*ends, *used) = (now.next_multiple(self.window), 0);
         }
-        Decision::count_up(used, self.limit, *ends - now)
+        Decision::count_up(used, query.amount(), self.limit, *ends - now)
     }
 
     fn forget(&self, windows: &mut Self::State, key: StateKey) {

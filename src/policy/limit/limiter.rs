@@ -88,6 +88,14 @@ pub enum LimitKey {
     Call,
 }
 
+/// What a limit or a throttle counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Unit {
+    Requests,
+    Cost,
+}
+
 /// Whose allowance a request draws on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StateKey {
@@ -102,11 +110,21 @@ pub struct Query {
     pub now: Nanos,
     /// The same for all requests, unless the limit sheds by priority.
     pub priority: Priority,
+    /// Absent where the limit counts requests.
+    pub cost: Option<u32>,
     /// The request's place in its call.
     pub attempt: u8,
     /// Whether anyone reads `remaining` and `reset_after`, of an admission and of a refusal.
     pub detail_if_admitted: bool,
     pub detail_if_refused: bool,
+}
+
+impl Query {
+    /// What it takes of an allowance.
+    #[inline]
+    pub fn amount(&self) -> u32 {
+        self.cost.unwrap_or(1)
+    }
 }
 
 /// An admitted request that no longer counts.
@@ -124,7 +142,8 @@ pub struct Ended {
 pub struct Decision {
     pub admitted: bool,
     pub remaining: u32,
-    /// How long until more is allowed; `Nanos::NEVER` if waiting does not help.
+    /// How long until more is allowed, or until a refused request fits. `Nanos::NEVER` if waiting
+    /// does not help.
     pub reset_after: Nanos,
     /// Keys that a full table forgot, turned away or let through because of this request.
     pub evictions: u32,
@@ -137,11 +156,11 @@ impl Decision {
         Self { admitted: room.is_some(), remaining: room.unwrap_or(0), ..Self::default() }
     }
 
-    /// Admits a request and adds it to `count`, if that is under `limit`.
+    /// Admits a request and adds its `amount` to `count`, if that stays within `limit`.
     #[inline]
-    pub fn count_up(count: &mut u32, limit: u32, reset_after: Nanos) -> Self {
-        let admitted = *count < limit;
-        *count += u32::from(admitted);
+    pub fn count_up(count: &mut u32, amount: u32, limit: u32, reset_after: Nanos) -> Self {
+        let admitted = amount <= limit.saturating_sub(*count);
+        *count += amount * u32::from(admitted);
         Self { admitted, remaining: limit.saturating_sub(*count), reset_after, evictions: 0 }
     }
 }

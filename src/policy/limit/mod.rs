@@ -14,7 +14,7 @@ pub mod sliding_window;
 pub mod spend;
 pub mod token_bucket;
 
-pub use limiter::{Decision, Ended, LimitKey, Limiter, Permit, Properties, Query, StateKey};
+pub use limiter::{Decision, Ended, LimitKey, Limiter, Permit, Properties, Query, StateKey, Unit};
 
 use super::refusal::RefusalSpec;
 use super::reply::Dialect;
@@ -112,6 +112,7 @@ pub struct LimitSpec {
     pub name: String,
     pub rule: LimitRule,
     pub key: LimitKey,
+    pub unit: Unit,
     /// The client groups that it applies to, by number; all, if absent.
     pub groups: Option<Vec<u8>>,
     /// The kinds of request that it applies to; all, if absent.

@@ -46,10 +46,10 @@ impl Limiter for NginxConn {
         let (count, entered) = zones.in_progress.at(key.key);
         if !*entered && *keys >= self.capacity {
             let max = if self.fail_open { u32::MAX } else { 0 };
-            return Decision { evictions: 1, ..Decision::count_up(count, max, Nanos::ZERO) };
+            return Decision { evictions: 1, ..Decision::count_up(count, 1, max, Nanos::ZERO) };
         }
         *keys += usize::from(!std::mem::replace(entered, true));
-        Decision::count_up(count, self.max, Nanos::ZERO)
+        Decision::count_up(count, 1, self.max, Nanos::ZERO)
     }
 
     fn on_complete(&self, zones: &mut Zones, Ended { key, .. }: Ended) {

@@ -1,4 +1,4 @@
-//! So many requests in all. Waiting never helps.
+//! So many requests, or so much cost, in all. Waiting never helps.
 
 use super::limiter::{Decision, LimitKey, Limiter, Properties, Query, StateKey};
 use crate::policy::keyed::Keyed;
@@ -29,7 +29,7 @@ impl Limiter for Spend {
 
     #[inline]
     fn admit(&self, spent: &mut Self::State, query: Query) -> Decision {
-        Decision::count_up(spent.at(query.key.key), self.limit, Nanos::NEVER)
+        Decision::count_up(spent.at(query.key.key), query.amount(), self.limit, Nanos::NEVER)
     }
 
     fn forget(&self, spent: &mut Self::State, key: StateKey) {

@@ -54,17 +54,19 @@ impl Limiter for TokenBucket {
         let full_at = buckets.full_at.at(query.key.key);
         // An event may have made the bucket smaller than what it lacks.
         let missing = (*full_at - issued).clamp(0.0, room);
-        let admitted = missing + 1.0 <= room;
-        let missing = missing + f64::from(u8::from(admitted));
+        let amount = f64::from(query.amount());
+        let admitted = missing + amount <= room;
+        let missing = missing + if admitted { amount } else { 0.0 };
         *full_at = issued + missing;
         if !(if admitted { query.detail_if_admitted } else { query.detail_if_refused }) {
             return Decision { admitted, ..Decision::default() };
         }
         let left = self.burst - missing;
         let remaining = (left + 1e-6) as u32;
+        let wanted = if admitted { f64::from(remaining) + 1.0 } else { amount };
         // At a rate of zero this saturates to never.
-        let next_token = ((f64::from(remaining) + 1.0 - left) / buckets.per_nano + 0.001) as u64;
-        Decision { admitted, remaining, reset_after: Nanos(next_token), evictions: 0 }
+        let wait = ((wanted - left) / buckets.per_nano + 0.001) as u64;
+        Decision { admitted, remaining, reset_after: Nanos(wait), evictions: 0 }
     }
 
     fn forget(&self, buckets: &mut Buckets, key: StateKey) {

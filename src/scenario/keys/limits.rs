@@ -15,7 +15,7 @@ use crate::policy::limit::nginx_req::NginxReq;
 use crate::policy::limit::sliding_window::SlidingWindow;
 use crate::policy::limit::spend::Spend;
 use crate::policy::limit::token_bucket::TokenBucket;
-use crate::policy::limit::{LimitKey, LimitKind, LimitRule, LimitSpec};
+use crate::policy::limit::{LimitKey, LimitKind, LimitRule, LimitSpec, Unit};
 use crate::policy::nginx;
 use crate::policy::reply::Dialect;
 use crate::scenario::bounds;
@@ -35,6 +35,7 @@ keys! {
         per_replica: bool = "false", "Whether each instance keeps its own count, behind the balancer";
         dry_run: bool = "false", "Whether it only counts, and lets every request through at once";
         headers: Choice<Headers> = "none", "The rate-limit headers that it sends, on successes too";
+        unit: Choice<Unit> = "requests", "`token_bucket`, `quota`, `sliding_window`, `spend`: whether `rate`, `burst` and `limit` count requests, or what their calls `cost`";
         rate: Rate, "`token_bucket`, `nginx_req`: the sustained rate that it admits";
         burst: f64, "`token_bucket`: its capacity, full at the start. `nginx_req`: as in nginx, by default 0";
         limit: Count, "`quota`, `sliding_window`: requests in a window. `spend`: requests in all";
@@ -86,10 +87,18 @@ fn limit(
     };
     let auto = rule.properties(key).refusal;
     let is_cap = matches!(rule, LimitRule::Concurrency(_) | LimitRule::Adaptive(_));
+    let can_spend_cost = matches!(
+        rule,
+        LimitRule::TokenBucket(_)
+            | LimitRule::Quota(_)
+            | LimitRule::SlidingWindow(_)
+            | LimitRule::Spend(_)
+    );
     let spec = LimitSpec {
         name: keys.table.name.clone(),
         rule,
         key,
+        unit: if can_spend_cost { keys.unit.get()? } else { Unit::Requests },
         groups: keys.groups.map(|names| group_numbers(&names, groups))?,
         kinds: kinds.some(&keys.requests)?,
         per_replica: keys.per_replica.get()?,

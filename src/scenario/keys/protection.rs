@@ -3,6 +3,7 @@
 use super::budget::{Owner, ScopeKey};
 use crate::model::settings::InFlightCap;
 use crate::policy::breaker::BreakerSpec;
+use crate::policy::limit::Unit;
 use crate::policy::throttle::{ThrottleRule, ThrottleSpec};
 use crate::scenario::error::Result;
 use crate::scenario::field::keys;
@@ -27,6 +28,7 @@ keys! {
         window: NonZeroTime = "2m", "`adaptive`: how far back it looks";
         rate: Rate, "`rate`: the rate of attempts, retries included";
         burst: AtLeastOne = "1", "`rate`: attempts that may go at once";
+        unit: Choice<Unit> = "requests", "`rate`: whether `rate` and `burst` count attempts, or what their calls `cost`";
     }
     InFlightKeys("in_flight", Role::Plain) {
         max: AtLeastOne, "The most calls under way, including those that wait between attempts. Required";
@@ -77,8 +79,13 @@ pub fn throttle(keys: ThrottleKeys) -> Result<ThrottleSpec> {
         },
         ThrottleKind::Rate => {
             let rate = keys.rate.checked(|rate| rate.per_second() > 0.0, "be above zero")?;
-            let gap = Nanos::from_secs_f64(1.0 / rate.per_second());
-            ThrottleRule::Rate { gap, burst: keys.burst.get()? }
+            let (per_second, burst) = (rate.per_second(), keys.burst.get()?);
+            match keys.unit.get()? {
+                Unit::Requests => {
+                    ThrottleRule::Rate { gap: Nanos::from_secs_f64(1.0 / per_second), burst }
+                }
+                Unit::Cost => ThrottleRule::CostRate { per_second, burst },
+            }
         }
     };
     let spec = ThrottleSpec { scope: keys.shared.read(Owner::Clients)?, rule };

@@ -17,6 +17,7 @@ const MIX_SLACK: f64 = 0.00101;
 keys! {
     RequestKeys("request", Role::Plain) {
         priority: Choice<Priority> = "normal", "How much it matters, to a `priority` queue and to a limit with `shed_by_priority`. A verdict weighs `critical` kinds first and `sheddable` ones last";
+        cost: Cost = "1", "What a call spends of a limit or a throttle with `unit = \"cost\"`, such as its tokens: a whole number, a range such as `\"200..900\"`, or `\"lognormal(800, 6000)\"`";
         then: Node, "The kind of call that the client makes at once when one of this kind succeeds";
         recovery: Table<RecoveryKeys>, "What counts as healthy for calls of this kind, where that is not as for their group";
         http: HttpKeys;
@@ -61,6 +62,7 @@ impl Kinds {
             Ok(KindSpec {
                 name: keys.table.name.clone(),
                 priority: keys.priority.get()?,
+                cost: keys.cost.get()?,
                 then: None,
             })
         };

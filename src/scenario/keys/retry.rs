@@ -33,7 +33,7 @@ keys! {
         on: List<Pattern> = "429, 5xx, timeout, connection", "What is retried: statuses, `\"4xx\"`, `\"5xx\"`, `\"timeout\"`, `\"connection\"`, or its kinds `\"reset\"` and `\"connect_error\"`";
         except: List<Pattern>, "Outcomes in `on` that are not retried after all";
         needs_hint: List<Pattern>, "Outcomes in `on` that are retried only with a hint";
-        reads_body: bool = "false", "Whether the client stops retrying at a spend limit, which only the reply's body reveals";
+        reads_body: bool = "false", "Whether the client stops retrying at a spend limit, or at a call too large for a limit, which only the reply's body reveals";
         backoff: Choice<CurveKind> = "exponential", "The wait before retry n. In the order of the choices, it is `base` × `factor`^(n−1), `base` × n^`power`, `base`, nothing, or the nth of `waits`";
         base: Nanos = "100ms", "The first wait";
         waits: List<Dist>, "For a `list`: the waits in order, such as `[\"2s\", \"10s\", \"30s\"]`. The last repeats";

@@ -2,6 +2,7 @@
 
 mod connections;
 mod contract;
+mod costs;
 mod herd;
 mod no_effect;
 mod overload;
@@ -25,6 +26,7 @@ pub fn lints(variant: &Variant) -> Vec<Lint> {
         variant.timeline.settings().last().is_some_and(|it| !it.maintenance.active);
     let of_phases = variant.timeline.settings().flat_map(|settings| {
         [
+            costs::lints(settings),
             retries::lints(settings),
             queues::lints(settings),
             contract::lints(settings, maintenance_ends),

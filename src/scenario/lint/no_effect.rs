@@ -3,11 +3,13 @@
 use super::connections;
 use super::warning::{Lint, LintKind};
 use crate::model::settings::{Arrival, GroupSpec, Settings};
+use crate::policy::limit::Unit;
 use crate::policy::outcome::Pattern;
 use crate::policy::queue::Order;
+use crate::policy::throttle::ThrottleRule;
 use crate::scenario::variant::Variant;
 use crate::units::text::grouped;
-use crate::units::{Nanos, Size};
+use crate::units::{Cost, Nanos, Size};
 
 fn lint(keys: &[&str], problem: impl Into<String>, remedy: &'static str) -> Lint {
     Lint::new(LintKind::NoEffect, keys, problem, remedy)
@@ -111,6 +113,17 @@ pub fn no_effect(variant: &Variant) -> Vec<Lint> {
         if group.start >= duration {
             lints.push(lint(&keys, "starts after the run has ended", "lengthen `duration`"));
         }
+    }
+    let spends_cost = |it: &Settings| {
+        let mut throttles = it.groups.iter().flat_map(|group| &group.throttle);
+        it.all_limits().any(|limit| limit.unit == Unit::Cost)
+            || throttles.any(|throttle| matches!(throttle.rule, ThrottleRule::CostRate { .. }))
+    };
+    if let Some(kind) = settings.kinds.iter().find(|kind| kind.cost != Cost::ONE)
+        && always(&|it| !spends_cost(it))
+    {
+        let remedy = "set unit = \"cost\" on a limit or a throttle";
+        lints.push(lint(&["requests", &kind.name], "has a `cost` that nothing spends", remedy));
     }
     for mark in variant.plan.marks.iter().filter(|mark| mark.at >= duration) {
         lints.push(lint(

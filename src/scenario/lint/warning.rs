@@ -9,6 +9,7 @@ use crate::units::text::printable;
 pub enum LintKind {
     TimeoutBelowService,
     Overload,
+    NeverFits,
     RetriesMultiply,
     UnboundedRetries,
     LongQueue,

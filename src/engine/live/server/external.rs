@@ -155,12 +155,16 @@ impl ClientIdentifier for ExternalClients {
         let group = self.group_of(head.path);
         let numbered = self.attempts.as_mut().map(|it| it.next(head, hash, idempotency_key));
         let (attempt, unkeyed) = numbered.unwrap_or((1, None));
+        let (call, kind) =
+            (self.call_number(idempotency_key), self.kinds.of(head.method, head.path));
+        let cost = driver.server.settings().kinds[usize::from(kind)].cost;
         let request = Request {
             rng: self.rng.with(self.requests),
             client,
-            call: self.call_number(idempotency_key),
+            call,
+            cost: cost.of_call(self.rng.with(call.into())),
             group,
-            kind: self.kinds.of(head.method, head.path),
+            kind,
             attempt,
             new_connection: peer.requests.get() == 0,
             idempotent: idempotency_key.is_some(),
