@@ -136,6 +136,11 @@ impl EventInjector<'_> {
                         Arrival::Poisson { per_second } | Arrival::Constant { per_second } => {
                             group.count.max(per_second as u32)
                         }
+                        // They call only when they lose their connections.
+                        Arrival::Connected => {
+                            set(&["drop_connections"], true.into());
+                            continue;
+                        }
                         _ => group.count,
                     };
                     set(&["burst", &group.name], i64::from(calls).into());

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::Graph;
 use crate::model::server::capacity::Part;
-use crate::model::server::{EdgeState, ServiceState};
+use crate::model::server::{EdgeState, ServiceState, Weighed};
 use crate::units::Nanos;
 
 /// Bins are joined until they have room for this many requests: one request is not an overload.
@@ -19,6 +19,7 @@ pub struct PeakLoad {
     /// When the bins began that had it.
     pub at: Nanos,
     pub requests_per_s: f64,
+    /// For requests such as those.
     pub capacity_per_s: f64,
 }
 
@@ -35,7 +36,7 @@ pub(super) struct Reading {
 struct Span {
     from: Nanos,
     seconds: f64,
-    requests: f64,
+    requests: Weighed,
     places: f64,
     /// Whether any request was refused or had to wait.
     held_up: bool,
@@ -44,8 +45,8 @@ struct Span {
 impl Span {
     /// More than the nominal rate with nothing held up drew on a burst or a quota: no overload.
     fn load(&self) -> Option<f64> {
-        let load = self.requests / self.places;
-        (self.requests > 0.0 && (self.held_up || load <= 1.0)).then_some(load)
+        let load = self.requests.sum / self.places;
+        (self.requests.sum > 0.0 && (self.held_up || load <= 1.0)).then_some(load)
     }
 }
 
@@ -61,10 +62,10 @@ impl Meter {
         let open = &mut self.open;
         open.from = if open.seconds == 0.0 { bin.from } else { open.from };
         open.seconds += bin.seconds;
-        open.requests += bin.requests;
+        open.requests = open.requests + bin.requests;
         open.places += bin.places;
         open.held_up |= bin.held_up;
-        if open.places >= LEAST_PLACES - 1e-9 {
+        if open.places >= LEAST_PLACES * open.requests.typical().max(1.0) - 1e-6 {
             let ended = std::mem::take(open);
             self.highest = self.highest.filter(|it| it.load() >= ended.load()).or(Some(ended));
         }
@@ -102,7 +103,7 @@ impl LoadMeters {
                 meters[place].add(Span {
                     from: before.at,
                     seconds,
-                    requests: (later.requests - earlier.requests) as f64 + more,
+                    requests: later.requests - earlier.requests + Weighed::of(*more, 1.0),
                     places: capacity * seconds,
                     held_up: is_queued || later.held_up > earlier.held_up,
                 });
@@ -145,13 +146,14 @@ impl LoadMeters {
         let name = names.nth(service)?;
         highest(self.meters[service].iter().zip(Part::ALL).filter_map(|(meter, part)| {
             let span = meter.highest.unwrap_or(meter.open);
+            let (load, requests_per_s) = (span.load()?, span.requests.count / span.seconds);
             Some(PeakLoad {
-                load: span.load()?,
+                load,
                 service: name.clone(),
                 part,
                 at: span.from,
-                requests_per_s: span.requests / span.seconds,
-                capacity_per_s: span.places / span.seconds,
+                requests_per_s,
+                capacity_per_s: requests_per_s / load,
             })
         }))
     }

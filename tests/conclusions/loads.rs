@@ -127,3 +127,23 @@ fn cache_misses_are_load_and_lower_the_capacity() {
         "workers = 4, service = '1ms', cache = { keys = 5000000, miss = '19ms', warm = false }";
     assert_near(Ran::of(&format!("{SPIKE}backend = {{ {cache} }}")).figure("peak_load"), 2.0, 0.02);
 }
+
+#[test]
+fn load_goes_by_the_kinds_that_come_and_not_by_the_planned_mix() {
+    let kinds = "duration = '20s'\nrequests = { read = {}, open = {} }
+        backend = { workers = 4, service = '2ms', requests.open.service = '20ms' }
+        clients.web = { arrival = 'constant', rate = '100/s', request = 'read' }\n";
+    // 1,000 handshakes in 2 s, and the reads, ask for 10.2 workers.
+    let storm = "clients.app = { arrival = 'connected', count = 1000, request = 'open', reconnect = '0s..2s' }
+        events.drop = { at = '5s', drop_connections = true }";
+    let peak = Ran::of(&format!("bin = '1s'\n{kinds}{storm}")).figure("peak_load");
+    assert_near(peak, 10.2 / 4.0, 0.06);
+    // A kind that is all refused is no load on the workers.
+    let shed = "clients.bots = { arrival = 'constant', rate = '100/s', request = 'open' }
+        limits.a = { kind = 'spend', limit = 1, requests = ['open'] }";
+    assert_near(
+        Ran::of(&format!("bin = '1s'\n{kinds}{shed}")).figure("peak_load"),
+        0.22 / 4.0,
+        0.01,
+    );
+}

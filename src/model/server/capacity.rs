@@ -72,6 +72,9 @@ pub struct Capacities {
     pub services: Vec<Option<Capacity>>,
     /// The same for each of its parts.
     pub parts: Vec<[Option<Capacity>; Part::ALL.len()]>,
+    /// By service and kind: what a request costs the workers, in mean requests. Empty for a
+    /// service whose pools give out first.
+    pub weights: Vec<Vec<f64>>,
     /// Until when the mix that they assume lasts.
     pub until: Nanos,
 }
@@ -116,6 +119,9 @@ impl Capacities {
                 }
             }
             all.services.push(parts.into_iter().flatten().reduce(|a, b| tighter(Some(a), b)));
+            let rate = |capacity: Option<Capacity>| capacity.map(|it| it.per_second);
+            let workers_bind = rate(workers.1) == rate(parts[Part::Workers as usize]);
+            all.weights.push(if workers_bind { service.weights() } else { Vec::new() });
             all.parts.push(parts);
         }
         all
@@ -161,17 +167,7 @@ impl Sizing<'_> {
             return Some(capacity);
         }
         let workers = f64::from(fleet.workers.limit()?);
-        let miss_time = self.demand.miss_time(self.settings, self.index);
-        let held = |slowdown: f64| {
-            self.per_request(|kind| {
-                let work = fleet.work_for(kind);
-                let own = (work.service.mean() + work.contention).secs()
-                    + miss_time
-                    + self.connecting(kind);
-                let own = own * (work.slowdown * slowdown);
-                own + if work.holds_worker { self.demand.waits(self.index, kind) } else { 0.0 }
-            })
-        };
+        let held = |slowdown| self.per_request(|kind| self.time_held(kind, slowdown));
         let (sound, degraded) = (held(1.0), held(fleet.degraded.slowdown));
         for instance in instances {
             capacity.per_second +=
@@ -179,6 +175,22 @@ impl Sizing<'_> {
             capacity.burst += workers + f64::from(fleet.queue.places.0);
         }
         capacity.per_second.is_finite().then_some(capacity)
+    }
+
+    /// The seconds for which a request of this kind keeps a worker of an instance so much slower.
+    fn time_held(&self, kind: u8, slowdown: f64) -> f64 {
+        let work = self.spec.fleet.work_for(kind);
+        let own = (work.service.mean() + work.contention).secs()
+            + self.demand.miss_time(self.settings, self.index)
+            + self.connecting(kind);
+        let waits = if work.holds_worker { self.demand.waits(self.index, kind) } else { 0.0 };
+        own * (work.slowdown * slowdown) + waits
+    }
+
+    fn weights(&self) -> Vec<f64> {
+        let mean = self.per_request(|kind| self.time_held(kind, 1.0));
+        let kinds = (0..self.settings.kinds.len() as u8).filter(|_| mean > 0.0);
+        kinds.map(|kind| self.time_held(kind, 1.0) / mean).collect()
     }
 
     /// The seconds that a request of this kind is sure to cost for its connection: a handshake's.

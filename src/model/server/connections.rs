@@ -1,7 +1,11 @@
 //! The long-lived connections that the backend's instances hold.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::job::NOWHERE;
 use crate::model::slab::{Handle, Slab};
+use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Held {
@@ -16,6 +20,10 @@ pub struct Held {
 pub struct Connections {
     all: Slab<Held>,
     by_instance: Vec<Vec<Handle>>,
+    /// When their lifetimes end. A timer for each would take twice the room, and stay after it closed.
+    ends: BinaryHeap<Reverse<(Nanos, Handle)>>,
+    /// When the timer for the first of those is due, if one is set.
+    pub next_end: Option<Nanos>,
     /// Those that the server has closed, with their clients, until the engine has been told.
     pub closed: Vec<(Handle, u32)>,
     /// The instance that is next to be given one that exists when the run begins.
@@ -41,6 +49,26 @@ impl Connections {
             }
         }
         Some(held)
+    }
+
+    pub fn end_at(&mut self, id: Handle, at: Nanos) {
+        if self.ends.len() == self.ends.capacity() {
+            self.ends.retain(|end| self.all.contains(end.0.1));
+            self.ends.reserve_exact(self.ends.len() / 4 + 1);
+        }
+        self.ends.push(Reverse((at, id)));
+    }
+
+    pub fn first_end(&self) -> Option<Nanos> {
+        self.ends.peek().map(|end| end.0.0)
+    }
+
+    /// One whose lifetime is over. It may have been closed already.
+    pub fn pop_ended(&mut self, now: Nanos) -> Option<Handle> {
+        self.first_end()
+            .filter(|first| *first <= now)
+            .and_then(|_| self.ends.pop())
+            .map(|end| end.0.1)
     }
 
     pub fn count(&self) -> usize {

@@ -149,7 +149,7 @@ impl Server {
             Timer::Replacement { service, instance } => {
                 self.start_replacement(service, instance, now)
             }
-            Timer::LifetimeOver(connection) => self.close(connection, now),
+            Timer::LifetimeOver => self.end_lifetimes(now),
             Timer::Closed => self.tell_of_closed(now),
         }
     }

@@ -101,6 +101,14 @@ impl Server {
         }
     }
 
+    pub(super) fn end_lifetimes(&mut self, now: Nanos) {
+        while let Some(connection) = self.connections.pop_ended(now) {
+            self.close(connection, now);
+        }
+        self.connections.next_end.take_if(|set| *set <= now);
+        self.watch_lifetimes();
+    }
+
     pub(super) fn tell_of_closed(&mut self, now: Nanos) {
         let closed = &mut self.connections.closed;
         let told = closed.drain(closed.len().saturating_sub(TOLD_AT_ONCE)..);
@@ -116,8 +124,20 @@ impl Server {
     fn hold(&mut self, client: u32, instance: u32, ends: Option<Nanos>) -> Handle {
         let connection = self.connections.open(client, instance);
         self.services[self.settings.backend_index()].fleet.balancer.opened(instance);
-        ends.into_iter().for_each(|at| self.timers.set(at, Timer::LifetimeOver(connection)));
+        if let Some(at) = ends {
+            self.connections.end_at(connection, at);
+            self.watch_lifetimes();
+        }
         connection
+    }
+
+    /// Keeps a timer set for the first lifetime to end.
+    fn watch_lifetimes(&mut self) {
+        let Some(first) = self.connections.first_end() else { return };
+        if self.connections.next_end.is_none_or(|set| first < set) {
+            self.connections.next_end = Some(first);
+            self.timers.set(first, Timer::LifetimeOver);
+        }
     }
 
     /// Gives its client, if it was still open.

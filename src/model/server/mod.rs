@@ -4,6 +4,7 @@
 //! A request at a service is a *job*. A job makes *calls* along edges, and each attempt of a call
 //! is a job at the next service. The server owns the work, which goes on after a caller has left.
 
+mod admitted;
 mod calling;
 pub mod capacity;
 mod connections;
@@ -33,6 +34,7 @@ mod tally;
 mod upstream;
 mod worker;
 
+pub use admitted::Weighed;
 pub use capacity::Capacities;
 pub use demand::Demand;
 pub use effects::Duplicates;

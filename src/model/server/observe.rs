@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::admitted::Weighed;
 use super::capacity::{Bottleneck, Capacities, Part};
 use super::demand::Demand;
 use super::job::JobState;
@@ -181,11 +182,12 @@ impl Server {
 
     fn part_state(&mut self, index: usize, part: Part, now: Nanos) -> PartState {
         let capacity = self.capacities(now).parts[index][part as usize].map(|it| it.per_second);
-        let Service { replies, tally, admitted, closed, .. } = &self.services[index];
+        let Service { replies, tally, admitted, closed, .. } = &mut self.services[index];
+        let weights = self.capacities.as_ref().map_or(&[][..], |known| &known.weights[index]);
         let requests = match part {
-            Part::SharedLimits => replies.received,
-            Part::InstanceLimits => tally.backend_attempts,
-            Part::Workers => *admitted,
+            Part::SharedLimits => Weighed::of(replies.received as f64, 1.0),
+            Part::InstanceLimits => Weighed::of(tally.backend_attempts as f64, 1.0),
+            Part::Workers => admitted.total(weights),
         };
         let held_up = match part {
             Part::SharedLimits | Part::InstanceLimits => self.limits.held_up(index, part),
@@ -193,7 +195,7 @@ impl Server {
         };
         // A quota or a burst allowance that lets more than its rate through bounds nothing so far.
         let is_slack = |rate: &f64| {
-            part != Part::Workers && held_up == 0 && requests as f64 > rate * now.secs()
+            part != Part::Workers && held_up == 0 && requests.count > rate * now.secs()
         };
         let capacity = if *closed { Some(0.0) } else { capacity.filter(|it| !is_slack(it)) };
         PartState { requests, held_up, capacity }

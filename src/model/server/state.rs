@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::admitted::Admitted;
 use super::capacity::Capacities;
 use super::connections::Connections;
 use super::deploying::Deploys;
@@ -91,8 +92,7 @@ pub struct Service {
     pub tally: ServerTally,
     pub replies: ServiceTally,
     pub queue_waits: QueueWaits,
-    /// Requests that got past all its limits, to an instance's workers or queue.
-    pub admitted: u64,
+    pub admitted: Admitted,
     /// Requests that found a worker at once, not yet added to `queue_waits`.
     pub unqueued: u64,
 }
@@ -181,7 +181,7 @@ pub enum Timer {
     FirstActions,
     Deploy { service: u8 },
     Replacement { service: u8, instance: u32 },
-    LifetimeOver(Handle),
+    LifetimeOver,
     Closed,
 }
 
@@ -274,7 +274,7 @@ impl Server {
                 tally: ServerTally::default(),
                 replies: ServiceTally::default(),
                 queue_waits: QueueWaits::default(),
-                admitted: 0,
+                admitted: Admitted::new(settings.kinds.len()),
                 unqueued: 0,
             });
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::admitted::Weighed;
 use super::capacity::Part;
 use crate::model::tally::{ClientTally, counters};
 use crate::policy::reply::Reply;
@@ -173,10 +174,10 @@ pub struct ServiceState {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PartState {
     /// Those that reached it, with the retries of every layer before it.
-    pub requests: u64,
+    pub requests: Weighed,
     /// Those that it had no room for: refused, or delayed by a limit.
     pub held_up: u64,
-    /// Requests a second; absent if nothing bounds it.
+    /// Mean requests a second; absent if nothing bounds it.
     pub capacity: Option<f64>,
 }
 

@@ -13,9 +13,9 @@ impl Server {
     /// Takes in a job that has passed the instance's own limits.
     #[inline(always)]
     pub(super) fn admit(&mut self, id: Handle, number: u8, now: Nanos) {
-        let index = self.jobs[id].instance;
+        let (index, kind) = (self.jobs[id].instance, self.jobs[id].request.kind);
         let service = &mut self.services[usize::from(number)];
-        service.admitted += 1;
+        service.admitted.count(kind);
         let (spec, instance) = (&service.spec.fleet, &mut service.fleet.instances[index as usize]);
         let crashes = instance.backlog() >= spec.crash_above.0;
         if instance.free_workers() > 0 && !crashes {
