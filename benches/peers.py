@@ -100,6 +100,7 @@ def sim(folder: Path) -> Figures:
         "w": [ACCEPTANCE / "storm.toml"],
         "h": [ACCEPTANCE / "million.toml"],
         "rich": [WORKLOADS / "rich.toml"],
+        "held": [WORKLOADS / "connections.toml"],
         "h10": [ACCEPTANCE / "million.toml", *(f"--set={one}" for one in ten_times)],
     }
     for name, args in workloads.items():
@@ -361,6 +362,7 @@ RATES = [
 COSTS = [
     ("`sim`, H, memory, against its limit", "h rss", "h limit", "MiB", 1.0),
     ("`sim`, 10 million clients, memory, against its limit", "h10 rss", "h10 limit", "MiB", 1.0),
+    ("`sim`, a million connections, against its limit", "held rss", "held limit", "MiB", 1.0),
     ("`sim --seeds`, two cores against one", "seeds 2", "seeds 1", "s", 1.8),
     ("`sweep`, two cores against one", "sweep 2", "sweep 1", "s", 1.8),
     ("`run`, L, CPU, against k6", "herdsim cpu", "k6 cpu", "s", 18.0),
@@ -368,7 +370,7 @@ COSTS = [
     ("`run`, L, fourth wave's width, against k6", "herdsim width", "k6 width", "ms", 25.0),
     ("`run`, L, p99 lateness, against k6", "herdsim late", "k6 late", "ms", 30.0),
 ]
-LIMITS = {"h limit": 128.0, "h10 limit": 1.2e9 / 2**20}
+LIMITS = {"h limit": 128.0, "h10 limit": 1.2e9 / 2**20, "held limit": 200.0}
 
 
 def print_table(samples: dict[str, list[float]]) -> None:

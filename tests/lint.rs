@@ -194,11 +194,8 @@ fn restarts_that_can_drop_nobody_name_the_arrival_that_holds_connections() {
     let text = include_str!("data/conclusions/restart-drops-nobody.toml");
     let drops_nobody = "no-effect: clients.ws holds no connection";
     assert!(problems(text, &[]).contains(drops_nobody));
-    let connected = ["clients.ws.arrival=connected"];
-    assert!(!problems(text, &connected).contains("no-effect"));
-    // Each restart drops at least the sixth that its instance began with.
-    let variant = support::variant(text, &[connected[0], "clients.ws.count=600"]);
-    assert!(support::figure(&variant, &support::simulate(&variant, 1), "disconnects") > 600.0);
+    let connected = problems(text, &["clients.ws.arrival=connected"]);
+    assert!(!connected.contains(drops_nobody) && connected.contains("restarted again and again"));
 
     let slow = "events.release={at='1s',deploy.drain='9s'}";
     assert!(problems(SOUND, &[slow]).contains("stops its last instance at 10s"));

@@ -40,7 +40,8 @@ pub fn main(args: &Args) -> CommandResult {
 
 /// Each file's name, and the first line of its opening comment.
 fn summaries(files: &[BuiltIn]) -> String {
-    let width = files.iter().map(|file| file.name.len()).max().unwrap_or(0);
+    // A longer name pushes only its own line aside.
+    let width = files.iter().map(|file| file.name.len()).max().unwrap_or(0).min(25);
     files.iter().fold(String::new(), |mut text, file| {
         _ = writeln!(text, "  {:width$}  {}", file.name, file.story().next().unwrap_or_default());
         text

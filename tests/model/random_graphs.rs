@@ -58,6 +58,9 @@ const ACTIONS: &[&str] = &[
     "flush_queues = true",
     "restart = 'all'",
     "flush_cache = true",
+    "deploy = { drain = '100ms' }",
+    "deploy = { batch = 2, surge = true }",
+    "drop_connections = '50%'",
 ];
 
 fn some(of: &'static [&[&str]], chance: f64) -> impl Strategy<Value = Vec<&'static str>> {

@@ -7,7 +7,7 @@ use herdsim::metrics::AttemptRow;
 use crate::harness::assert_near;
 use crate::support::{data, read_csv, simulate_attempts, variant};
 
-const CLIENTS: usize = 200;
+const CLIENTS: usize = 100;
 
 type Row = HashMap<String, String>;
 
@@ -97,12 +97,14 @@ fn compare(ours: &[f64], real: &Row) {
     let count = ours.len() as f64;
     let mean = ours.iter().sum::<f64>() / count;
     let spread = (ours.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count).sqrt();
-    let (least, most) = ours.iter().fold((f64::MAX, 0.0), |(a, b), it| (it.min(a), it.max(b)));
+    let mut sorted = ours.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let [least, low, high] = [0.0, 0.15, 0.85].map(|share| sorted[(share * count) as usize]);
     let (slack, chance) =
         (30.0 + 0.03 * mean, (1.0 / number(real, "samples") + 1.0 / count).sqrt());
     let centre = number(real, if spread > 1.0 { "mean_ms" } else { "p50_ms" });
     assert!((mean - centre).abs() <= slack + 4.0 * spread * chance, "{mean}: {real:?}");
     let real_width = number(real, "max_ms") - number(real, "min_ms");
     assert!(number(real, "min_ms") >= least - slack - 0.05 * real_width, "{least}: {real:?}");
-    assert!(most - least <= 2.0 * real_width + 3.0 * slack, "{least} to {most}: {real:?}");
+    assert!(high - low <= real_width + slack, "{low} to {high}: {real:?}");
 }

@@ -3,45 +3,13 @@
 //! Without `surge` a batch drains, restarts, and is waited for. With it, the replacements start
 //! first, and then take their old instances' places while those drain.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-
+use super::deploys::{Deploys, Drain, Step};
 use super::job::{Job, Stage};
 use super::state::{Server, Service, Timer};
 use crate::model::settings::{DeploySpec, Role};
 use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
-
-#[derive(Debug, Default)]
-pub struct Deploys {
-    /// The one under way, and those that wait for it to end.
-    specs: VecDeque<DeploySpec>,
-    batch: Range<u32>,
-    step: Step,
-}
-
-#[derive(Debug, Default)]
-enum Step {
-    /// Before the next batch.
-    #[default]
-    Pausing,
-    /// So many replacements are not ready yet.
-    Surging(u32),
-    Draining(Drain),
-    /// The instances before this one are ready again.
-    Restarting(u32),
-}
-
-#[derive(Debug)]
-struct Drain {
-    began: Nanos,
-    /// What the old instances held then. The first `closed` connections have had their turn.
-    connections: Vec<Handle>,
-    closed: usize,
-    /// Kept only under `surge`, where no restart ends them.
-    jobs: Vec<Handle>,
-}
 
 impl Server {
     pub(super) fn deploy(&mut self, number: u8, spec: DeploySpec, now: Nanos) {

@@ -114,9 +114,11 @@ impl Server {
         let told = closed.drain(closed.len().saturating_sub(TOLD_AT_ONCE)..);
         self.outputs
             .extend(told.map(|(connection, client)| Output::Disconnected { connection, client }));
-        if closed.is_empty() {
-            closed.shrink_to(TOLD_AT_ONCE);
-        } else {
+        // Each of them becomes a sleeping call, which needs the room.
+        if closed.len() < closed.capacity() / 2 {
+            closed.shrink_to(closed.len().max(TOLD_AT_ONCE));
+        }
+        if !closed.is_empty() {
             self.timers.set(now, Timer::Closed);
         }
     }

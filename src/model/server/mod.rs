@@ -11,6 +11,7 @@ mod connections;
 mod demand;
 mod dependencies;
 mod deploying;
+mod deploys;
 mod drive;
 mod effects;
 mod ejecting;

@@ -35,7 +35,8 @@ impl Server {
         for index in others {
             let other = self.fleet_state(index, now);
             (state.tally, state.work) = (state.tally + other.tally, state.work + other.work);
-            state.adaptive_limit = state.adaptive_limit.or(other.adaptive_limit);
+            let of_hop = other.adaptive_limit.filter(|_| index < backend);
+            state.adaptive_limit = state.adaptive_limit.or(of_hop);
         }
         // These follow a client's request, which would count again at each service that it reaches.
         let ServerTally { origin_attempts, backend_attempts, served, served_abandoned, .. } = own;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::admitted::Admitted;
 use super::capacity::Capacities;
 use super::connections::Connections;
-use super::deploying::Deploys;
+use super::deploys::Deploys;
 use super::effects::Effects;
 use super::fleet::Fleet;
 use super::job::Job;

@@ -24,6 +24,19 @@ pub fn lints(variant: &Variant) -> Vec<Lint> {
             lints.push(Lint::new(LintKind::NoEffect, &["clients", &group.name], problem, REMEDY));
         }
     }
+    let count = settings.backend().fleet.count;
+    let is_partial =
+        |it: &ServiceAction| matches!(it, ServiceAction::Restart(some) if some.of(count) < count);
+    if settings.has_connected_clients() && on_backend(variant).filter(is_partial).count() > 1 {
+        let problem =
+            "has its last instances restarted again and again, while the others keep their clients";
+        lints.push(Lint::new(
+            LintKind::NoEffect,
+            &["backend"],
+            problem,
+            "use one `deploy` to restart each in turn",
+        ));
+    }
     lints
 }
 

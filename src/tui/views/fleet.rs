@@ -138,5 +138,6 @@ fn figures(variant: &VariantView, time: Nanos) -> Vec<Phrase> {
 fn connections(variant: &VariantView, time: Nanos) -> Option<Phrase> {
     let each = variant.fleet_frame(time)?.instances.iter().map(|it| u64::from(it.0.connections));
     let (fewest, most) = (each.clone().min()?, each.max().filter(|most| *most > 0)?);
-    Some(Phrase::count(format!("{}-{}", grouped(fewest), grouped(most)), "connections each"))
+    let from = if fewest < most { format!("{}-", grouped(fewest)) } else { String::new() };
+    Some(Phrase::count(from + &grouped(most), "connections each"))
 }
