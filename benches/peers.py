@@ -1,7 +1,6 @@
 """Measures herdsim beside SimPy, k6, wrk, oha and nginx, and prints a Markdown table.
 
-Usage: python3 benches/peers.py [--runs 3] [sim] [waves] [loop] [templates] [cookies] [tls]
-                               [serve] [proxy]
+Usage: python3 benches/peers.py [--runs 3] [PART...]
 
 It needs Linux, two cores, `ulimit -Hn` of 20,000, and the peers on the PATH; see
 docs/performance.md. All traffic stays on loopback. Each figure is the median of
@@ -135,6 +134,11 @@ def wave_shape(log: Path) -> tuple[float, float]:
     return fourth[len(fourth) * 99 // 100] - fourth[0], late[len(late) * 99 // 100]
 
 
+def k6(script: str, url: str) -> Usage:
+    quiet = ["--no-usage-report", "--address=", "-q"]
+    return measure.run(["k6", "run", *quiet, "-e", f"URL={url}", WORKLOADS / script])
+
+
 def waves(folder: Path) -> Figures:
     figures: Figures = {}
     for name in ("herdsim", "k6"):
@@ -144,16 +148,7 @@ def waves(folder: Path) -> Figures:
             folder, "add_header Retry-After 5 always; return 503;", logging
         ) as nginx:
             if name == "k6":
-                k6 = [
-                    "k6",
-                    "run",
-                    "--no-usage-report",
-                    "--address=",
-                    "-q",
-                    "-e",
-                    f"URL={nginx.url}",
-                ]
-                usage = measure.run([*k6, WORKLOADS / "waves.k6.js"])
+                usage = k6("waves.k6.js", nginx.url)
             else:
                 usage, _ = herdsim(folder, "run", WORKLOADS / "waves.toml", "--target", nginx.url)
         width, late = wave_shape(log)
@@ -269,6 +264,24 @@ def serve(folder: Path) -> Figures:
     return figures
 
 
+def sockets(folder: Path) -> Figures:
+    """The server drops each connection after 10 s, and its own count shows that all came back."""
+    figures: Figures = {}
+    for name in ("herdsim", "k6"):
+        own = Path(tempfile.mkdtemp(dir=folder))
+        with serving(own, os.devnull, "--set=backend.connection_lifetime=10s") as server:
+            url = server.url.replace("http", "ws")
+            if name == "k6":
+                usage = k6("sockets.k6.js", url)
+            else:
+                usage, _ = herdsim(folder, "run", WORKLOADS / "sockets.toml", "--target", url)
+        opened = total(next(own.glob("*/summary.csv")), "succeeded")
+        if opened != 20_000:
+            raise RuntimeError(f"{name} opened {opened} WebSockets, not 20,000")
+        figures |= {f"sockets {name} cpu": usage.cpu_s, f"sockets {name} rss": usage.rss_mib}
+    return figures
+
+
 def proxy(folder: Path) -> Figures:
     """Both proxies keep their connections to one app, which shares wrk's core."""
     figures: Figures = {}
@@ -294,6 +307,7 @@ def proxy(folder: Path) -> Figures:
 PARTS: dict[str, Callable[[Path], Figures]] = {
     "sim": sim,
     "waves": waves,
+    "sockets": sockets,
     "loop": loop,
     "templates": templates,
     "cookies": cookies,
@@ -369,6 +383,8 @@ COSTS = [
     ("`run`, L, memory, against k6", "herdsim rss", "k6 rss", "MiB", 50.0),
     ("`run`, L, fourth wave's width, against k6", "herdsim width", "k6 width", "ms", 25.0),
     ("`run`, L, p99 lateness, against k6", "herdsim late", "k6 late", "ms", 30.0),
+    ("`run`, S, CPU, against k6", "sockets herdsim cpu", "sockets k6 cpu", "s", 10.0),
+    ("`run`, S, memory, against k6", "sockets herdsim rss", "sockets k6 rss", "MiB", 50.0),
 ]
 LIMITS = {"h limit": 128.0, "h10 limit": 1.2e9 / 2**20, "held limit": 200.0}
 

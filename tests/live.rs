@@ -280,3 +280,23 @@ fn a_kind_and_a_deadline_cross_the_wire_and_go_down_the_graph() {
     bench.run(&[]);
     assert_eq!(columns(&bench.rows("summary.csv")[0], ["succeeded", "gave_up"]), [9.0, 1.0]);
 }
+
+#[test]
+fn connected_clients_meet_a_deploy_and_a_limit_as_in_the_simulator() {
+    let scenario = "duration = '4s'
+        backend = { count = 2, restart_delay = '100ms' }
+        limits.bill = { kind = 'spend', limit = 70, groups = ['sse'] }
+        events.release = { at = '500ms', deploy = { batch = 'all', surge = true, drain = '300ms' } }
+        [clients]
+        ws = { arrival = 'connected', count = 100, reconnect = '1s..1500ms' }
+        sse = { arrival = 'connected', count = 100, reconnect = '1s', protocol = 'sse' }";
+    for command in ["sim", "run"] {
+        let bench = Bench::new(scenario);
+        bench.start(command, &["--seeds", "1"]).wait();
+        let row = &bench.rows("summary.csv")[0];
+        let names = ["disconnects", "attempts", "received", "stranded", "connected_share"];
+        assert_eq!(columns(row, names), [200.0, 200.0, 200.0, 30.0, 0.85], "{command}");
+        // The server still counts the connections that were open at the end.
+        assert!((1.0..1.3).contains(&number(row, "connection_skew")), "{command}");
+    }
+}

@@ -6,7 +6,7 @@ use super::common::{self, OutputArgs, ResolvedScenario};
 use super::exit::notify;
 use super::manual_events::EventInjector;
 use super::{shard, signals};
-use crate::engine::live::{ClientProfile, LiveState, PRECONNECT_TIMEOUT, TrialStage};
+use crate::engine::live::{ClientProfile, LiveState, TrialStage};
 use crate::engine::lock;
 use crate::metrics::Run;
 use crate::results::Folder;
@@ -76,10 +76,7 @@ fn print_progress(progress: Progress, session: &Session) {
             notify(format_args!("Waiting {pause} for the server to settle (--pause)."));
         }
         Progress::Scheduled(epoch) => notify(format_args!("Waiting for {}.", shard::time(epoch))),
-        Progress::Connecting => {
-            let most = PRECONNECT_TIMEOUT.as_secs();
-            notify(format_args!("Opening connections before the start, for {most} s at most."));
-        }
+        Progress::Connecting => notify("Opening connections before the start."),
         Progress::Running => {
             // The lock is not held while printing, which may block.
             let lines = progress_lines(&lock(&session.live));

@@ -1,4 +1,4 @@
-//! What live clients did about redirects, cookies and logins, which no outcome shows.
+//! What live clients did about redirects, cookies, logins and held connections, which no outcome shows.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub enum ClientEvent {
     },
     CookieRefused(CookieFault),
     LoggedInAgain,
+    /// A connection that a client held ended, with the cause.
+    ConnectionLost(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +76,9 @@ impl ClientEvent {
                     CookieFault::Malformed => "for not being in the form name=value".into(),
                 };
                 format!("the clients refused {}, {why}", counted("cookie"))
+            }
+            Self::ConnectionLost(why) => {
+                format!("the clients lost {}: {why}", counted("connection"))
             }
             Self::LoggedInAgain => {
                 format!("the clients went back to their first_request {}", counted("time"))

@@ -7,6 +7,9 @@ use crate::scenario::tree::Node;
 use crate::scenario::{Overrides, Patch, Scenario, ScenarioError, Setting, Variant};
 use crate::units::text::grouped;
 
+/// The one action on the server that connected clients can carry out themselves.
+const DROP: &str = "drop_connections";
+
 /// Takes the server's settings out, so that the results claim nothing that did not happen.
 /// Returns what to tell the user.
 pub fn apply(
@@ -72,6 +75,7 @@ pub fn twin<'a>(earlier: &'a [Variant], variant: &Variant) -> Option<&'a String>
     let same = |other: &&Variant| {
         other.timeline == variant.timeline
             && other.http == variant.http
+            && other.streams == variant.streams
             && other.plan.duration == variant.plan.duration
     };
     earlier.iter().find(same).map(|other| &other.name)
@@ -82,12 +86,20 @@ fn server_paths(variant: &Variant) -> Vec<String> {
     let written = |node: &Node, key: &str| node.get(key).is_some_and(|value| !value.is_none());
     let tables = |node: &Node| Vec::from_iter(server_tables().filter(|key| written(node, key)));
     let mut paths = Vec::from_iter(tables(&variant.tree).into_iter().map(String::from));
+    let has_connected = variant.streams.iter().any(Option::is_some);
     let events = variant.tree.get("events").map_or(&[][..], Node::entries);
     for event in events.iter().filter(|event| event.node.is_table()) {
         let path = format!("events.{}", serde_json::Value::from(event.key.as_str()));
         let set = event.node.get("set");
-        if set.is_some_and(|set| written(set, "clients")) || written(&event.node, "burst") {
-            let actions = server_actions().filter(|key| written(&event.node, key));
+        let service = event.node.get("service").and_then(Node::scalar);
+        let clients_drop =
+            has_connected && service.is_none_or(|it| it == "backend") && written(&event.node, DROP);
+        if set.is_some_and(|set| written(set, "clients"))
+            || written(&event.node, "burst")
+            || clients_drop
+        {
+            let actions = server_actions()
+                .filter(|key| written(&event.node, key) && !(clients_drop && *key == DROP));
             paths.extend(set.into_iter().flat_map(tables).map(|key| format!("{path}.set.{key}")));
             paths.extend(actions.map(|key| format!("{path}.{key}")));
         } else {

@@ -75,12 +75,12 @@ fn in_event(tree: &Node, name: &str, path: &[&str], all: &[Path]) -> Option<usiz
     let depth = |path: &[&str]| match path[2..] {
         ["set", ..] if matches!(path[3..], ["backend", .., "service"]) => Some(path.len()),
         ["set", ..] => about_work(&path[3..]).map(|depth| depth + 3),
-        [key] if key == "flush_cache" || (elsewhere && is_action(key)) => Some(3),
+        [key, ..] if key == "flush_cache" || (elsewhere && is_action(key)) => Some(3),
         _ => None,
     };
     let acts = |path: &&Path| match path[..] {
         ["events", own, "set" | "burst", ..] => own == name,
-        ["events", own, key] => own == name && key != "service" && is_action(key),
+        ["events", own, key, ..] => own == name && key != "service" && is_action(key),
         _ => false,
     };
     if all.iter().filter(acts).all(|path| depth(path).is_some()) { Some(2) } else { depth(path) }

@@ -48,6 +48,7 @@ pub struct Slot {
 impl Timetable {
     pub fn new(shard: Shard, start: u64, gap: Gap, variants: &[Variant]) -> Self {
         let has_own = |group: &&GroupSpec| match group.connection {
+            _ if group.handshake_kind().is_some() => true,
             Connection::PerClient => true,
             Connection::Pooled => gap.has_sources,
             Connection::PerAttempt => false,

@@ -123,13 +123,17 @@ impl Server {
 
     /// `herdsim serve`, which tells clients apart by `X-Client` and writes its results to `out`.
     pub fn herdsim(scenario: &str) -> Self {
+        Self::herdsim_with(scenario, &[])
+    }
+
+    pub fn herdsim_with(scenario: &str, args: &[&str]) -> Self {
         let serves = |server: &Self| server.read("stderr").contains("Serving");
         Self::start(serves, |folder, port| {
             fs::write(folder.join("server.toml"), format!("duration = \"2m\"\n{scenario}"))
                 .unwrap();
             let mut command = Command::new(env!("CARGO_BIN_EXE_herdsim"));
             command.args(["serve", "server.toml", "--client-header", "X-Client", "--attempts"]);
-            command.args(["--out", "out", "--listen", &port.to_string()]);
+            command.args(["--out", "out", "--listen", &port.to_string()]).args(args);
             command
         })
     }

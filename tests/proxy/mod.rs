@@ -1,6 +1,7 @@
 //! `serve --upstream`, between a scripted client and a scripted app.
 
 mod app;
+mod held;
 mod limits;
 mod model;
 mod real_clients;

@@ -1,6 +1,7 @@
 //! `run --target` against small servers that misbehave on purpose.
 #![cfg(unix)]
 
+mod held;
 mod http1;
 mod http2;
 mod logins;

@@ -11,7 +11,7 @@ use crate::metrics::{
     ClientFrame, ClientStats, FleetFrame, Generator, Latencies, Series, ServerStats,
 };
 use crate::model::timeline::Timeline;
-use crate::units::Nanos;
+use crate::units::{Nanos, Share};
 
 /// How often each half reports.
 pub const REPORT_EVERY: Nanos = Nanos::from_millis(100);
@@ -22,7 +22,7 @@ pub enum Command {
     /// An event made by hand has changed what is still to come.
     Replace(Arc<Timeline>),
     /// From the server to its clients.
-    ConnectionsDropped,
+    ConnectionsDropped(Share),
     Stop,
 }
 

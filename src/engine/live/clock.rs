@@ -42,6 +42,10 @@ impl Clock {
         Self { origin: Instant::now() + Duration::from_secs(86_400), epoch: 0 }
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.epoch == 0
+    }
+
     /// Zero until it starts.
     #[inline]
     pub fn now(&self) -> Nanos {

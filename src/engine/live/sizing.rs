@@ -95,7 +95,9 @@ impl Resources {
         let clients_where = |test: fn(&&GroupSpec) -> bool| -> u64 {
             groups.iter().filter(test).map(|group| u64::from(group.slots())).sum()
         };
-        let own = clients_where(|group| group.connection == Connection::PerClient);
+        let own = clients_where(|group| {
+            group.connection == Connection::PerClient || group.handshake_kind().is_some()
+        });
         let bytes = variant.bytes_needed();
         if !built_in {
             let descriptors = own + TRIAL_DESCRIPTORS;
@@ -111,8 +113,14 @@ impl Resources {
         let (record, in_flight) =
             sim::rehearse(&rehearsed, &Watch::new(stop, 1)).unwrap_or((Record::default(), serial));
         let with_margin = in_flight + in_flight / 16 + UNREAD_LIMIT;
+        // A handshake in flight stands in for the connection that its client has lost.
+        let is_counted = |group: &GroupSpec| {
+            let kind =
+                group.handshake_kind().map(|kind| &variant.settings().kinds[usize::from(kind)]);
+            is_serial(group) || kind.is_some_and(|kind| kind.then.is_none())
+        };
         let connections =
-            own + if groups.iter().all(is_serial) { with_margin.min(serial) } else { with_margin };
+            own + if groups.iter().all(is_counted) { with_margin.min(serial) } else { with_margin };
         let mut load = FxHashMap::default();
         for (index, counted) in
             (0..).zip(&record.series.clients).filter(|(_, counted)| counted.tally.attempts > 0)

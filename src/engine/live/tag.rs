@@ -6,7 +6,9 @@ use crate::units::{KeyedRng, Nanos};
 pub const HEADER: &str = "x-herdsim";
 
 pub fn write(request: &Request, out: &mut Vec<u8>) {
-    let flags = u8::from(request.new_connection) | u8::from(request.keyless) << 1;
+    let flags = u8::from(request.new_connection)
+        | u8::from(request.keyless) << 1
+        | u8::from(request.handshake) << 2;
     for number in [
         request.rng.0,
         request.client.into(),
@@ -44,6 +46,6 @@ pub fn read(value: &[u8], idempotent: bool) -> Option<Request> {
         new_connection: flags & 1 != 0,
         idempotent,
         keyless: flags & 2 != 0,
-        handshake: false,
+        handshake: flags & 4 != 0,
     })
 }

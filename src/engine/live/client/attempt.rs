@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::browser::Browser;
-use super::context::{ClientContext, Origin};
+use super::context::{ClientContext, NO_REPLY, Origin};
 use super::pool::{Lease, Owner};
 use super::reply_reader::ReplyReader;
 use super::state::DueAttempt;
 use crate::engine::live::clock::Clock;
 use crate::engine::live::http::{Delivery, Failure, Header, Request};
-use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 
 /// Times that one attempt is sent again to an HTTP/2 server that refuses it.
@@ -94,7 +93,7 @@ pub async fn attempt(context: Arc<ClientContext>, clock: Clock, send: DueAttempt
                 },
             }
         };
-        attempt.browser.keep_cookies(asked, &attempt.reader);
+        attempt.browser.keep_cookies(asked, attempt.reader.content.all("set-cookie"));
         match result {
             Ok(lease) => match attempt.browser.follow(asked, &mut attempt.reader) {
                 Some(next) => (own, open) = (Some(next), lease),
@@ -200,25 +199,13 @@ impl Attempt<'_> {
 }
 
 impl Drop for Attempt<'_> {
-    /// Notes what an attempt was waiting for when it timed out, or when the run ended.
     fn drop(&mut self) {
-        let why = match (self.stage, self.reader.status()) {
+        let waited_for = match (self.stage, self.reader.status()) {
             (AttemptStage::Ended, _) => return,
-            (AttemptStage::Connecting, _) => {
-                "the server did not take the connection or finish its handshake"
-            }
-            (AttemptStage::Exchanging, None) => "the connection was open, but no reply came",
-            (AttemptStage::Exchanging, Some(_)) => "the reply began, but did not end",
+            (AttemptStage::Connecting, _) => None,
+            (AttemptStage::Exchanging, None) => Some(NO_REPLY),
+            (AttemptStage::Exchanging, Some(_)) => Some("the reply began, but did not end"),
         };
-        let (mut state, connecting) =
-            (self.context.state(), self.stage == AttemptStage::Connecting);
-        self.context.lost.fetch_add(connecting.into(), Relaxed);
-        match state.clients.is_in_flight(self.send.flight) {
-            false if connecting => state.generator.connects_unanswered += 1,
-            false => state.generator.count_cause(Some(Outcome::Timeout), why),
-            // One that is no older than a success can be was only cut off by the end of the run.
-            true if state.end - self.send.due <= state.slowest_success => {}
-            true => state.generator.count_cause(None, why),
-        }
+        self.context.cut_off(&self.send, waited_for);
     }
 }

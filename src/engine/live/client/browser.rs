@@ -53,8 +53,8 @@ impl<'a> Browser<'a> {
     }
 
     #[inline]
-    pub fn keep_cookies(&mut self, request: &Request, reply: &ReplyReader) {
-        for line in reply.content.all("set-cookie") {
+    pub fn keep_cookies<'l>(&mut self, request: &Request, lines: impl Iterator<Item = &'l [u8]>) {
+        for line in lines {
             let (context, slot) = (self.context, self.slot());
             if !context.settings.groups[usize::from(self.group)].cookies {
                 return;

@@ -14,8 +14,12 @@ use super::routes::{Filling, Routes};
 use super::state::{ClientState, DueAttempt};
 use crate::engine::live::http::{Connection, Failure, Request, Target};
 use crate::engine::lock;
+use crate::model;
 use crate::model::settings::{self, Settings};
+use crate::policy::outcome::Outcome;
 use crate::units::{KeyedRng, Nanos};
+
+pub const NO_REPLY: &str = "the connection was open, but no reply came";
 
 pub struct ClientContext {
     pub state: Mutex<ClientState>,
@@ -74,18 +78,43 @@ impl ClientContext {
         mut state: MutexGuard<ClientState>,
         &DueAttempt { flight, request, .. }: &DueAttempt,
     ) -> Option<Box<Request>> {
-        let filling = Filling {
-            client: request.client + 1,
-            call: u64::from(request.call) + 1,
-            attempt: state.clients.call_of(flight)?.attempts,
-            captured: state.captured(self.slot(request.group, request.client)),
-        };
+        let attempt = state.clients.call_of(flight)?.attempts;
+        let filling = self.filling(&state, &request, attempt);
         let row = state.clients.row_of(&request);
         drop(state);
         let filled = self.routes.fill(request.kind, &filling);
         let group = &self.settings.groups[usize::from(request.group)];
         let replayed = row.and_then(|row| replay::request(group, row, &self.target.parts, &filled));
         Some(Box::new(replayed.unwrap_or(filled)))
+    }
+
+    pub fn filling(
+        &self,
+        state: &ClientState,
+        request: &model::request::Request,
+        attempt: u32,
+    ) -> Filling {
+        Filling {
+            client: request.client + 1,
+            call: u64::from(request.call) + 1,
+            attempt,
+            captured: state.captured(self.slot(request.group, request.client)),
+        }
+    }
+
+    /// Notes `why` an attempt had not ended when it timed out, or when the run did. With no reason,
+    /// it was still connecting.
+    pub fn cut_off(&self, send: &DueAttempt, why: Option<&str>) {
+        let (mut state, connecting) = (self.state(), why.is_none());
+        let why = why.unwrap_or("the server did not take the connection or finish its handshake");
+        self.lost.fetch_add(connecting.into(), Relaxed);
+        match state.clients.is_in_flight(send.flight) {
+            false if connecting => state.generator.connects_unanswered += 1,
+            false => state.generator.count_cause(Some(Outcome::Timeout), why),
+            // One that is no older than a success can be was only cut off by the end of the run.
+            true if state.end - send.due <= state.slowest_success => {}
+            true => state.generator.count_cause(None, why),
+        }
     }
 
     /// A connection that is already open, if the pool has one.

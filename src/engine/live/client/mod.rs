@@ -7,6 +7,7 @@ mod capture;
 mod content;
 mod context;
 mod cookies;
+mod held;
 mod identity;
 mod pool;
 mod preconnect;
@@ -43,7 +44,7 @@ use crate::engine::live::state::TrialStage;
 use crate::metrics::{AttemptLog, ClientEvent, ClientRecorder, Generator};
 use crate::model::clients::Clients;
 use crate::scenario::Variant;
-use crate::units::Nanos;
+use crate::units::{Nanos, Share};
 
 /// The most sends in each turn of the event loop. Without a limit replies wait behind sends, and
 /// each wave comes back wider than the last.
@@ -109,6 +110,9 @@ async fn run_trial(setup: ClientSetup, mut channel: Channel) -> Option<ClientDri
     let settings = Arc::clone(variant.timeline.initial());
     let mut clients = Clients::new(Arc::clone(&variant.timeline), seed);
     calls.inspect(|calls| clients.limit_calls(*calls));
+    if !identity.built_in {
+        clients.close_own_connections();
+    }
     let context = Arc::new(ClientContext {
         state: Mutex::new(ClientState::new(
             clients,
@@ -133,8 +137,13 @@ async fn run_trial(setup: ClientSetup, mut channel: Channel) -> Option<ClientDri
         lost: AtomicU64::new(0),
     });
     channel.report(Report::Stage(TrialStage::Connecting));
+    let connecting = async {
+        let deadline = preconnect::deadline(start_at);
+        held::open_all(&context, deadline).await;
+        preconnect(&context, deadline).await;
+    };
     tokio::select! {
-        () = preconnect(&context, start_at) => {}
+        () = connecting => {}
         _ = channel.commands.recv() => return None,
     }
     channel.report(Report::Stage(TrialStage::Waiting));
@@ -153,6 +162,8 @@ async fn run_trial(setup: ClientSetup, mut channel: Channel) -> Option<ClientDri
     };
     driver.drive().await;
     driver.flush().await;
+    // This tells the server that the connections which close next were open at the end.
+    driver.channel.commands.close();
     Some(driver)
 }
 
@@ -174,6 +185,7 @@ impl ClientDriver {
                 if !state.advance(now) {
                     return;
                 }
+                state.lose_connections(now);
                 if now >= next_report {
                     next_report = now.next_multiple(REPORT_EVERY);
                     self.report(&mut state, now);
@@ -212,9 +224,12 @@ impl ClientDriver {
         }
         match command {
             Command::Replace(timeline) => state.clients.replace_timeline(timeline),
-            Command::ConnectionsDropped => {
-                state.pool = Pool::default();
-                state.clients.connections_dropped(now, crate::units::Share::ALL);
+            Command::ConnectionsDropped(share) => {
+                // Of a smaller share, each is found closed when it is next taken.
+                if share == Share::ALL {
+                    state.pool = Pool::default();
+                }
+                state.clients.connections_dropped(now, share);
             }
             Command::Stop => state.end = now + Nanos(1),
             Command::Start(_) => {}
@@ -240,7 +255,11 @@ impl ClientDriver {
         while launched < room {
             let Some(send) = state.outbox.pop_front() else { break };
             if state.clients.is_in_flight(send.flight) {
-                let task = tokio::spawn(attempt(Arc::clone(&self.context), self.clock, send));
+                let context = Arc::clone(&self.context);
+                let task = match send.request.handshake {
+                    true => tokio::spawn(held::attempt(context, self.clock, send)),
+                    false => tokio::spawn(attempt(context, self.clock, send)),
+                };
                 state.flight(send.flight).task = Some(task.abort_handle());
                 launched += 1;
             } else {

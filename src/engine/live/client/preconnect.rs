@@ -19,13 +19,17 @@ const PROGRESS_TIMEOUT: Duration = Duration::from_millis(500);
 const BEFORE_THE_START: Duration = Duration::from_millis(200);
 /// Connections for a group that shares them.
 const FOR_A_POOL: u32 = 32;
-const AT_ONCE: usize = 64;
+pub const AT_ONCE: usize = 64;
+
+/// When a shard that is due to start at this Unix time must have opened its connections.
+pub fn deadline(start_at: Option<u64>) -> Option<Instant> {
+    let clock = Clock::starting_at(start_at?).ok()?;
+    Some(Instant::now() + clock.time_to_start().saturating_sub(BEFORE_THE_START))
+}
 
 /// Stops at the first that fails or is slow. The rest are left for attempts to open, and to report.
-pub async fn preconnect(context: &Arc<ClientContext>, start_at: Option<u64>) {
-    let start = start_at.and_then(|epoch| Clock::starting_at(epoch).ok());
-    let left = start.map(|clock| clock.time_to_start().saturating_sub(BEFORE_THE_START));
-    let deadline = Instant::now() + left.unwrap_or(PRECONNECT_TIMEOUT);
+pub async fn preconnect(context: &Arc<ClientContext>, deadline: Option<Instant>) {
+    let deadline = deadline.unwrap_or(Instant::now() + PRECONNECT_TIMEOUT);
     let progress_timeout = match context.identity.built_in {
         true => PRECONNECT_TIMEOUT,
         false => PROGRESS_TIMEOUT + 4 * context.target.connect_time,
@@ -34,6 +38,7 @@ pub async fn preconnect(context: &Arc<ClientContext>, start_at: Option<u64>) {
     let mut wanted = Vec::new();
     for ((spec, &first), group) in groups {
         let count = match context.owner(group, first) {
+            _ if spec.handshake_kind().is_some() => 0,
             Owner::Group(_) => spec.slots().min(if context.target.http2 { 1 } else { FOR_A_POOL }),
             Owner::Client(_) => spec.slots(),
             Owner::Nobody => 0,
@@ -56,5 +61,5 @@ pub async fn preconnect(context: &Arc<ClientContext>, start_at: Option<u64>) {
             _ => break,
         }
     }
-    context.state().generator.preconnects_missed = missing;
+    context.state().generator.preconnects_missed += missing;
 }

@@ -10,11 +10,12 @@ use super::identity::Identity;
 use super::replay;
 use super::values::{Captured, Rows, Source, Values};
 use crate::engine::live::http::{
-    Gap, IDEMPOTENCY_KEY, Request, RequestTemplate, Site, Target, number_of,
+    EVENT_STREAM, Gap, IDEMPOTENCY_KEY, MessageTemplate, Request, RequestTemplate, Site, Target,
+    number_of,
 };
-use crate::scenario::Variant;
 use crate::scenario::keys::capture::CaptureSpec;
 use crate::scenario::keys::http::HttpSpec;
+use crate::scenario::{Protocol, StreamSpec, Variant};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -33,6 +34,9 @@ pub struct Route {
     pub follows_redirects: bool,
     pub success: Option<Vec<RangeInclusive<u16>>>,
     pub captures: Vec<Capture>,
+    /// Only the handshake of a connected group has these two.
+    pub stream: Option<StreamSpec>,
+    messages: Vec<MessageTemplate>,
 }
 
 /// The attempt that a template is filled in for. The numbers count from 1.
@@ -45,8 +49,10 @@ pub struct Filling {
 }
 
 pub struct Routes {
-    /// By kind.
+    /// By kind, and then the handshakes.
     routes: Vec<Route>,
+    /// By group, its handshake's place among them.
+    handshakes: Vec<Option<usize>>,
     /// All that templates use or replies give.
     pub names: Vec<String>,
     sources: Vec<Option<Source>>,
@@ -74,6 +80,8 @@ impl Route {
             is_fixed: !has_gaps,
             request: template.fill(|_, _| {}).reusable(),
             template,
+            stream: None,
+            messages: Vec::new(),
             has_key: parts.reserves(&HeaderName::from_static(IDEMPOTENCY_KEY)),
             has_cookies: parts.reserves(&http::header::COOKIE),
             follows_redirects: spec.follow_redirects.unwrap_or(target.follows_redirects),
@@ -82,8 +90,30 @@ impl Route {
         })
     }
 
+    fn of_handshake(
+        kind: &str,
+        target: &Target,
+        mut spec: HttpSpec,
+        stream: StreamSpec,
+        names: &mut Vec<String>,
+    ) -> Result<Self, String> {
+        if target.http2 {
+            return Err("connected clients speak HTTP/1.1. Leave out --http2".into());
+        }
+        if !spec.capture.is_empty() || spec.success.is_some() {
+            return Err("a handshake has no `capture` and no `success`. Use `ready`".into());
+        }
+        spec.path = spec.path.or_else(|| stream.path.clone());
+        if stream.protocol == Protocol::Sse {
+            spec.headers.insert(0, (http::header::ACCEPT, EVENT_STREAM.to_string().into()));
+        }
+        let messages = stream.send.iter().map(|text| MessageTemplate::new(text.expose(), names));
+        let messages = messages.collect::<Result<_, _>>().map_err(|why| why.to_string())?;
+        Ok(Self { stream: Some(stream), messages, ..Self::new(kind, target, &spec, names)? })
+    }
+
     fn gaps(&self) -> impl Iterator<Item = Gap> {
-        self.template.gaps()
+        self.template.gaps().chain(self.messages.iter().flat_map(MessageTemplate::gaps))
     }
 }
 
@@ -104,6 +134,21 @@ impl Routes {
             };
             routes.push(route.map_err(|why| in_kind(variant, &kind.name, &why))?);
         }
+        let mut handshakes = Vec::new();
+        for (group, stream) in variant.settings().groups.iter().zip(variant.streams.iter()) {
+            handshakes.push(stream.as_ref().map(|_| routes.len()));
+            let Some((kind, stream)) = group.handshake_kind().zip(stream.clone()) else { continue };
+            let name = &variant.settings().kinds[usize::from(kind)].name;
+            let (spec, stream) = match identity.built_in {
+                true => (
+                    plain.clone(),
+                    StreamSpec { path: None, send: Vec::new(), ready: None, ..stream },
+                ),
+                false => (variant.http[usize::from(kind)].clone(), stream),
+            };
+            let route = Route::of_handshake(name, target, spec, stream, &mut names);
+            routes.push(route.map_err(|why| in_kind(variant, name, &why))?);
+        }
         if !identity.built_in && variant.settings().groups.iter().any(replay::has_paths) {
             routes.iter_mut().for_each(|route| route.is_fixed = false);
         }
@@ -115,7 +160,7 @@ impl Routes {
         let sources = names.iter().map(|name| identity.values.source(name)).collect();
         let are_named = variant.tree.get("requests").is_some_and(|it| !it.entries().is_empty());
         let (values, site) = (Arc::clone(&identity.values), target.parts.site());
-        Ok(Self { routes, names, sources, values, site, are_named })
+        Ok(Self { routes, handshakes, names, sources, values, site, are_named })
     }
 
     #[inline]
@@ -130,6 +175,10 @@ impl Routes {
             let name = self.names[gap.name].as_str();
             self.values.any(name, |value| gap.encoding.encodes_slash(value)).then_some(name)
         })
+    }
+
+    pub fn handshake(&self, group: u8) -> &Route {
+        &self.routes[self.handshakes[usize::from(group)].expect("the group is connected")]
     }
 
     pub fn is_captured(&self, name: &str) -> bool {
@@ -180,6 +229,10 @@ impl Routes {
         let drawn = || phases().flat_map(|it| &it.groups[group].mix).map(|share| share.0);
         let first = variant.settings().groups[group].first_kind;
         let mut reached = first.map_or_else(|| drawn().collect(), |first| vec![first]);
+        let handshake = self.handshakes[group].map(|place| &self.routes[place]);
+        if handshake.is_some_and(|route| route.gaps().any(|gap| gap.name == name)) {
+            return handshake;
+        }
         let mut seen = vec![false; self.routes.len()];
         while let Some(kind) = reached.pop().map(usize::from) {
             let route = &self.routes[kind];
@@ -196,11 +249,23 @@ impl Routes {
     }
 
     pub fn fill(&self, kind: u8, filling: &Filling) -> Request {
+        self.of(kind).template.fill(self.writer(filling))
+    }
+
+    /// The request, and the messages to send once it has opened.
+    pub fn fill_handshake(&self, group: u8, filling: &Filling) -> (Request, Vec<String>) {
+        let (route, write) = (self.handshake(group), self.writer(filling));
+        (route.template.fill(&write), route.messages.iter().map(|it| it.fill(&write)).collect())
+    }
+
+    /// Puts one attempt's values in their gaps.
+    #[inline]
+    fn writer(&self, filling: &Filling) -> impl Fn(Gap, &mut Vec<u8>) {
         let row = match self.values.rows {
             Rows::Client => filling.client - 1,
             Rows::Call => (filling.call - 1) as u32,
         };
-        self.of(kind).template.fill(|Gap { name, encoding }, out| {
+        move |Gap { name, encoding }, out| {
             let mut digits = itoa::Buffer::new();
             let captured = filling.captured.as_ref().and_then(|all| all[name].as_ref());
             let value = match (captured, self.sources[name], &self.values.data) {
@@ -213,7 +278,7 @@ impl Routes {
                 _ => unreachable!("`check` has found a value for every gap"),
             };
             encoding.write(value, out);
-        })
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
 use super::cookies::Jar;
@@ -47,6 +48,10 @@ pub struct ClientState {
     pub flights: Keyed<InFlight>,
     in_flight: u64,
     pub pool: Pool,
+    /// The task that holds each connected client's connection.
+    pub held: FxHashMap<u32, AbortHandle>,
+    /// Clients that have lost theirs, of which the model has not heard yet.
+    pub disconnected: Vec<u32>,
     /// By client, and only for those that have captured something.
     captured: Keyed<Option<Captured>>,
     /// The same for those that have been given a cookie.
@@ -74,6 +79,8 @@ impl ClientState {
             flights: Keyed::default(),
             in_flight: 0,
             pool: Pool::default(),
+            held: FxHashMap::default(),
+            disconnected: Vec::new(),
             captured: Keyed::default(),
             jars: Keyed::default(),
             lateness: Latency::default(),
@@ -124,7 +131,14 @@ impl ClientState {
                     let lost = (left.unwrap_or(wake) - due) + (wake - needed);
                     self.generator.stalls.count_timeout(lost, wake - due);
                 }
-                Some(Command::Close) | None => {}
+                Some(Command::Close) => {
+                    let closed = self.clients.take_closed();
+                    closed
+                        .iter()
+                        .filter_map(|it| self.held.remove(it))
+                        .for_each(|task| task.abort());
+                }
+                None => {}
             }
         }
     }
@@ -134,6 +148,13 @@ impl ClientState {
     fn end_if_done(&mut self, now: Nanos) {
         if self.clients.has_no_calls_left() {
             self.end = self.end.min(now + Nanos(1));
+        }
+    }
+
+    /// Tells the model of the connections that have been lost, once it has advanced to `now`.
+    pub fn lose_connections(&mut self, now: Nanos) {
+        for client in self.disconnected.drain(..) {
+            self.clients.connection_lost(now, client, &mut self.recorder);
         }
     }
 

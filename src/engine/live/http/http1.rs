@@ -107,16 +107,7 @@ impl<'a> Upload<'a> {
     fn new(request: &'a Request, extra: &[Header]) -> Self {
         let small = if request.body.len() <= SMALL_BODY { request.body.len() } else { 0 };
         let (with_head, body) = request.body.split_at(small);
-        let mut head = Vec::with_capacity(request.head.len() + 128 + with_head.len());
-        head.extend(&request.head);
-        for (name, value) in extra {
-            for part in [name.as_ref(), b": ".as_slice(), value, b"\r\n"] {
-                head.extend(part);
-            }
-        }
-        head.extend(b"\r\n");
-        head.extend(with_head);
-        Self { head, body, written: 0, succeeded: None }
+        Self { head: request.bytes(extra, with_head), body, written: 0, succeeded: None }
     }
 
     fn poll_write(

@@ -113,6 +113,21 @@ impl Request {
         head
     }
 
+    /// As HTTP/1.1 sends it, with `extra` headers, up to the end of this much of its body.
+    #[inline]
+    pub fn bytes(&self, extra: &[Header], body: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.head.len() + 128 + body.len());
+        bytes.extend(&self.head);
+        for (name, value) in extra {
+            for part in [name.as_ref(), b": ".as_slice(), value, b"\r\n"] {
+                bytes.extend(part);
+            }
+        }
+        bytes.extend(b"\r\n");
+        bytes.extend(body);
+        bytes
+    }
+
     /// Makes it cheaper to send many times.
     pub fn reusable(self) -> Self {
         Self { http2: self.head_for_http2().map(Box::new), ..self }

@@ -84,8 +84,8 @@ impl Target {
         let without_fragment = url.trim().split('#').next().unwrap_or_default();
         let given: Uri = without_fragment.parse().map_err(|_| TargetError::Url)?;
         let (scheme, default_port) = match given.scheme_str().map(str::to_lowercase).as_deref() {
-            Some("http") => ("http", 80),
-            Some("https") => ("https", 443),
+            Some("http" | "ws") => ("http", 80),
+            Some("https" | "wss") => ("https", 443),
             _ => return Err(TargetError::Scheme),
         };
         let authority = given.authority().ok_or(TargetError::Url)?.as_str();

@@ -159,6 +159,30 @@ impl RequestTemplate {
     }
 }
 
+/// A WebSocket's text message. Many put a prefix before their JSON, as in `42["join"]`.
+pub struct MessageTemplate(Template);
+
+impl MessageTemplate {
+    pub fn new(text: &str, names: &mut Vec<String>) -> Result<Self, TemplateError> {
+        let has_json = text.contains('"') && text.replace("{{", "").contains(['{', '[']);
+        let media = if has_json { "application/json" } else { "text/plain" };
+        let mut template = Template::default();
+        template
+            .push(("message", text), names, |name, before| in_body(media, text, name, before))?;
+        Ok(Self(template))
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        self.0.gaps.iter().map(|gap| gap.1)
+    }
+
+    pub fn fill(&self, write: impl Fn(Gap, &mut Vec<u8>)) -> String {
+        let mut text = Vec::with_capacity(self.0.room());
+        self.0.fill(&write, &mut text);
+        String::from_utf8(text).expect("text was put into text")
+    }
+}
+
 fn outside_percent_escape(name: &str, before: &[u8]) -> Result<(), TemplateError> {
     match before {
         [.., b'%'] | [.., b'%', _] => Err(TemplateError::InEscape(name.into())),

@@ -10,6 +10,7 @@ use tokio::task::spawn_local;
 use super::answerer::Answerer;
 use super::handler::ServerContext;
 use super::identifier::ClientIdentifier;
+use super::peer::Peer;
 use super::{direct, general};
 use crate::engine::live::channel::ServerHealth;
 use crate::engine::live::http::Failure;
@@ -42,14 +43,30 @@ pub async fn accept<D: ClientIdentifier>(
         let mut driver = context.driver.borrow_mut();
         let now = driver.clock.now();
         let answerer = Rc::clone(&answerer);
-        driver.connections.add(address.ip().to_canonical(), now, |handle, peer| {
+        driver.connections.add(address.ip().to_canonical(), now, |peer| {
             let serve = async move {
+                let open = Open { context: &answerer.context, peer: &peer };
                 if let Some(unread) = direct::serve(&mut stream, &answerer, &peer).await {
                     Box::pin(general::serve(&mut stream, unread, &answerer, &peer)).await;
                 }
-                answerer.context.driver.borrow_mut().connections.closed(handle);
+                drop(open);
             };
             spawn_local(serve).abort_handle()
+        });
+    }
+}
+
+/// A connection, for as long as its task lasts.
+struct Open<'a, D: ClientIdentifier> {
+    context: &'a ServerContext<D>,
+    peer: &'a Peer,
+}
+
+impl<D: ClientIdentifier> Drop for Open<'_, D> {
+    fn drop(&mut self) {
+        self.context.with_driver(|driver| {
+            driver.connections.closed(self.peer.socket);
+            driver.release(self.peer);
         });
     }
 }

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use hyper::body::Incoming;
 
 use super::handler::{Pending, ServerContext};
+use super::handshake::Handshake;
 use super::head::Head;
 use super::identifier::ClientIdentifier;
 use super::message::{HangUp, Response};
@@ -13,6 +14,7 @@ use super::peer::Peer;
 use super::prometheus;
 use super::proxy::{Proxy, Relayed};
 use crate::policy::outcome::Outcome;
+use crate::units::Nanos;
 
 pub struct Answerer<D> {
     pub context: Rc<ServerContext<D>>,
@@ -39,8 +41,18 @@ impl<D: ClientIdentifier> Answerer<D> {
         let refusal = |status, why| Begun::Answered(Some(self.refuse(head, peer, status, why)));
         let stranger = || refusal(400, "herdsim takes only its run's own clients here");
         match &self.role {
+            // Only the run's own clients come before the start, with the connections that they hold.
+            Role::Model if self.context.driver.borrow().clock.is_stopped() => {
+                Begun::Answered(self.adopt(head, peer))
+            }
             Role::Model => {
-                self.context.accept(head, peer, |_| {}).map_or_else(stranger, Begun::Model)
+                let mut is_handshake = false;
+                let pending = self.context.accept(head, peer, |it| is_handshake = it.handshake);
+                let Some(mut pending) = pending else { return stranger() };
+                if is_handshake {
+                    pending.opening = Handshake::of(head).map(|it| Box::new(it.response(head)));
+                }
+                Begun::Model(pending)
             }
             Role::Proxy(_) if head.method == "CONNECT" => {
                 refusal(501, "herdsim has one fixed upstream, and takes no CONNECT")
@@ -57,6 +69,14 @@ impl<D: ClientIdentifier> Answerer<D> {
                 &*self.context.identifier.borrow(),
             ))),
         }
+    }
+
+    #[cold]
+    fn adopt(&self, head: &Head, peer: &Rc<Peer>) -> Option<Response> {
+        let (driver, handshake) = (&mut *self.context.driver.borrow_mut(), Handshake::of(head)?);
+        let (request, _) =
+            self.context.identifier.borrow_mut().identify(head, peer, driver, Nanos::ZERO)?;
+        driver.adopt(request.client, peer).then(|| handshake.response(head))
     }
 
     /// Turns a request away before it reaches the model.

@@ -9,7 +9,7 @@ use tokio::task::AbortHandle;
 
 use super::peer::Peer;
 use crate::model::slab::{Handle, Slab};
-use crate::units::Nanos;
+use crate::units::{Nanos, Share};
 
 /// The default of 128 drops SYNs under a herd, which adds false one-second waits.
 const BACKLOG: i32 = 4096;
@@ -64,17 +64,21 @@ impl Connections {
         &mut self,
         address: IpAddr,
         now: Nanos,
-        spawn: impl FnOnce(Handle, Rc<Peer>) -> AbortHandle,
+        spawn: impl FnOnce(Rc<Peer>) -> AbortHandle,
     ) {
-        let peer = Rc::new(Peer::new(address, now));
         let handle = self.open.insert(None);
-        self.open[handle] = Some((Rc::clone(&peer), spawn(handle, peer)));
+        let peer = Rc::new(Peer::new(handle, address, now));
+        self.open[handle] = Some((Rc::clone(&peer), spawn(peer)));
         self.opened += 1;
         self.peak = self.peak.max(self.count() as u64);
     }
 
     pub fn closed(&mut self, handle: Handle) {
         self.open.discard(handle).and_then(Option::take);
+    }
+
+    pub fn peer(&self, socket: Handle) -> Option<&Peer> {
+        Some(&self.open.get(socket)?.as_ref()?.0)
     }
 
     pub fn count(&self) -> usize {
@@ -86,14 +90,18 @@ impl Connections {
         let idle =
             self.peers().filter(|(_, it)| it.idle_since.get().min(it.unread_since.get()) <= time);
         self.close(
-            idle.map(|(handle, _)| handle).collect(),
+            Vec::from_iter(idle.map(|(handle, _)| handle)),
             "the client had stopped sending or reading",
         );
     }
 
-    pub fn close_all(&mut self) {
-        let all = self.peers().map(|(handle, _)| handle).collect();
-        self.close(all, "the scenario dropped the connection");
+    /// Of those that no instance holds. The model resets its share of the requests itself.
+    pub fn close_share(&mut self, share: Share, why: &'static str) {
+        let open = self.peers().filter(|(_, peer)| {
+            peer.held.get().is_none()
+                && (share == Share::ALL || peer.idle_since.get() != Nanos::NEVER)
+        });
+        self.close(Vec::from_iter(share.evenly_of(open.map(|(handle, _)| handle))), why);
     }
 
     /// Closes up to a twentieth, those idle longest first. False if all are in use.
@@ -101,7 +109,7 @@ impl Connections {
         let times = self.peers().map(|(handle, peer)| (peer.idle_since.get(), handle));
         let mut idle: Vec<_> = times.filter(|(since, _)| *since + IN_USE_FOR <= now).collect();
         idle.sort_unstable();
-        let oldest = idle.iter().take(self.count().div_ceil(20)).map(|aged| aged.1).collect();
+        let oldest = idle.iter().take(self.count().div_ceil(20)).map(|aged| aged.1);
         self.close(oldest, "its connection was needed for another");
         !idle.is_empty()
     }
@@ -110,7 +118,7 @@ impl Connections {
         self.open.iter().filter_map(|(handle, open)| Some((handle, &*open.as_ref()?.0)))
     }
 
-    fn close(&mut self, handles: Vec<Handle>, why: &'static str) {
+    pub fn close(&mut self, handles: impl IntoIterator<Item = Handle>, why: &'static str) {
         let closed = handles.into_iter().filter_map(|handle| self.open.discard(handle)?.take());
         for (peer, task) in closed {
             peer.closed_by.set(Some(why));

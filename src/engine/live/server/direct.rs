@@ -20,6 +20,7 @@ use super::head::{Head, split_target};
 use super::identifier::ClientIdentifier;
 use super::message::{Body, Response, Stream, chunk};
 use super::peer::Peer;
+use super::upgraded::Upgraded;
 use crate::engine::live::http::says_close;
 
 const READ_BYTES: usize = 16 << 10;
@@ -30,6 +31,13 @@ const MOST_HEADERS: usize = 64;
 struct Manner {
     head_only: bool,
     closes: bool,
+}
+
+/// What follows a response's first write.
+enum Rest {
+    Nothing,
+    Stream { body: Stream, chunked: bool },
+    Upgraded(Upgraded),
 }
 
 struct Connection<'a> {
@@ -65,8 +73,15 @@ pub async fn serve<D: ClientIdentifier>(
         let (bytes, rest) =
             encode(response.ok()?, manner, answerer.context.driver.borrow_mut().date());
         connection.stream.write_all(&bytes).await.ok()?;
-        if let Some((body, chunked)) = rest {
-            Box::pin(connection.write_stream(body, chunked)).await?;
+        match rest {
+            Rest::Nothing => {}
+            Rest::Stream { body, chunked } => {
+                Box::pin(connection.write_stream(body, chunked)).await?
+            }
+            Rest::Upgraded(upgraded) => {
+                Box::pin(upgraded.serve(connection.stream, connection.unread)).await;
+                return None;
+            }
         }
         if manner.closes {
             return None;
@@ -152,23 +167,25 @@ fn parse<T>(bytes: &[u8], begin: impl FnOnce(&Head) -> T) -> Option<(T, Manner)>
     Some((begin(&head), Manner { head_only: method == "HEAD", closes }))
 }
 
-/// The bytes to write, and then any stream, with whether it goes in chunks.
 #[inline]
-fn encode(response: Response, manner: Manner, date: &[u8]) -> (Vec<u8>, Option<(Stream, bool)>) {
+fn encode(response: Response, manner: Manner, date: &[u8]) -> (Vec<u8>, Rest) {
     let Response { status, mut headers, body } = response;
-    let (whole, stream) = match body {
-        Body::Whole(bytes) => (bytes, None),
-        Body::Streamed(stream) => (Default::default(), Some((stream, !headers.has_length))),
+    let (whole, rest) = match body {
+        Body::Whole(bytes) => (bytes, Rest::Nothing),
+        Body::Streamed(body) => {
+            (Default::default(), Rest::Stream { body, chunked: !headers.has_length })
+        }
+        Body::Upgraded(upgraded) => (Default::default(), Rest::Upgraded(upgraded)),
     };
-    let never_has_body = matches!(status, 204 | 304);
+    let never_has_body = matches!(status, 101 | 204 | 304);
     // A real answer to HEAD has no body to tell the length from.
     let is_framed = headers.has_length || never_has_body || (manner.head_only && whole.is_empty());
-    if !is_framed && stream.is_some() {
+    if !is_framed && matches!(rest, Rest::Stream { .. }) {
         headers.add("transfer-encoding", b"chunked");
     } else if !is_framed {
         headers.add("content-length", itoa::Buffer::new().format(whole.len()).as_bytes());
     }
-    if manner.closes {
+    if manner.closes && status != 101 {
         headers.add("connection", b"close");
     }
     if !headers.has_date {
@@ -184,5 +201,5 @@ fn encode(response: Response, manner: Manner, date: &[u8]) -> (Vec<u8>, Option<(
     for part in [&lines[..], b"\r\n", whole] {
         bytes.extend_from_slice(part);
     }
-    (bytes, stream)
+    (bytes, rest)
 }

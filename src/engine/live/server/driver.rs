@@ -5,7 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::{Duration, UNIX_EPOCH};
 
+use rustc_hash::FxHashMap;
+use tokio::sync::mpsc::UnboundedSender;
+
 use super::connections::Connections;
+use super::peer::Peer;
+use crate::engine::live::channel::Command;
 use crate::engine::live::clock::Clock;
 use crate::metrics::{Generator, Latency, ServerRecorder};
 use crate::model::request::Request;
@@ -16,9 +21,12 @@ use crate::policy::reply::Reply;
 use crate::scenario::Variant;
 use crate::units::Nanos;
 
+const DROPPED: &str = "the scenario dropped the connection";
+
 #[derive(Debug, Default)]
 struct Waiting {
     job: Handle,
+    socket: Handle,
     reply: Option<Reply>,
     waker: Option<Waker>,
 }
@@ -34,11 +42,13 @@ pub struct ServerDriver {
     pub lag: Latency,
     /// When the timer task will wake by itself.
     pub timer_wakes: Nanos,
-    /// Set when the model has dropped every connection, until the clients have been told.
-    pub dropped: bool,
     pub received: Arc<AtomicU64>,
     /// What happened on the way to and from an upstream.
     pub wire: Generator,
+    /// The run's own, if it has any.
+    clients: Option<UnboundedSender<Command>>,
+    /// The socket of each connection that the model holds.
+    held: FxHashMap<Handle, Handle>,
     waiting: Slab<Waiting>,
     /// The time that it has advanced to.
     now: Nanos,
@@ -49,16 +59,22 @@ pub struct ServerDriver {
 }
 
 impl ServerDriver {
-    pub fn new(variant: &Variant, seed: u64, clock: Clock, received: Arc<AtomicU64>) -> Self {
+    pub fn new(
+        variant: &Variant,
+        seed: u64,
+        received: Arc<AtomicU64>,
+        clients: Option<UnboundedSender<Command>>,
+    ) -> Self {
         Self {
             server: Server::new(Arc::clone(&variant.timeline), seed),
             recorder: ServerRecorder::new(&variant.plan),
             connections: Connections::default(),
-            clock,
+            clock: Clock::stopped(),
             duration: variant.plan.duration,
             lag: Latency::default(),
             timer_wakes: Nanos::ZERO,
-            dropped: false,
+            clients,
+            held: FxHashMap::default(),
             received,
             wire: Generator::default(),
             waiting: Slab::default(),
@@ -89,8 +105,8 @@ impl ServerDriver {
     }
 
     /// Takes a request at the time that [`Self::advance`] gave, and returns its ticket.
-    pub fn accept(&mut self, now: Nanos, request: Request) -> Handle {
-        let ticket = self.waiting.insert(Waiting::default());
+    pub fn accept(&mut self, now: Nanos, request: Request, peer: &Peer) -> Handle {
+        let ticket = self.waiting.insert(Waiting { socket: peer.socket, ..Waiting::default() });
         self.waiting[ticket].job = self.server.accept(now, request, ticket);
         self.received.fetch_add(1, Relaxed);
         self.deliver();
@@ -127,6 +143,29 @@ impl ServerDriver {
         (now, waiting.reply.filter(|reply| reply.outcome == Outcome::Reset))
     }
 
+    /// Takes on a connection that exists when the run begins. False if no instance can.
+    pub fn adopt(&mut self, client: u32, peer: &Peer) -> bool {
+        peer.held.set(self.server.adopt(Nanos::ZERO, client));
+        peer.held
+            .get()
+            .inspect(|connection| _ = self.held.insert(*connection, peer.socket))
+            .is_some()
+    }
+
+    pub fn connections_held(&self) -> u64 {
+        self.held.len() as u64
+    }
+
+    /// Takes a connection off its instance, if it is on one.
+    pub fn release(&mut self, peer: &Peer) {
+        let Some(connection) = peer.held.take() else { return };
+        self.held.remove(&connection);
+        // The run's own clients end first, and what they held until then is a result.
+        if !self.clients.as_ref().is_some_and(UnboundedSender::is_closed) {
+            self.server.hang_up(self.now, connection);
+        }
+    }
+
     /// The value of `Date`, as of the last [`Self::advance`].
     #[inline]
     pub fn date(&mut self) -> &[u8] {
@@ -140,7 +179,7 @@ impl ServerDriver {
 
     /// True, once, if the timer task must wake sooner than it meant to.
     pub fn needs_timer(&mut self) -> bool {
-        let sooner = self.dropped || self.server.next_wake() < self.timer_wakes;
+        let sooner = self.server.next_wake() < self.timer_wakes;
         if sooner {
             self.timer_wakes = Nanos::ZERO;
         }
@@ -152,17 +191,38 @@ impl ServerDriver {
         if self.server.has_upstream_commands() {
             self.upstream_waker.take().into_iter().for_each(Waker::wake);
         }
+        let mut unwanted = Vec::new();
         self.server.drain_outputs(|output| match *output {
-            Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
-                let Some(waiting) = self.waiting.get_mut(ticket) else { return };
-                waiting.reply = Some(reply);
-                waiting.waker.take().into_iter().for_each(Waker::wake);
+            Output::Reply { ticket, reply } => {
+                self.waiting.get_mut(ticket).into_iter().for_each(|waiting| waiting.answer(reply));
             }
-            Output::Disconnected { .. } => {}
-            Output::ConnectionsDropped(_) => {
-                self.connections.close_all();
-                self.dropped = true;
+            Output::Connected { ticket, reply, connection, .. } => {
+                let Some(waiting) = self.waiting.get_mut(ticket) else {
+                    return unwanted.push(connection);
+                };
+                let Some(peer) = self.connections.peer(waiting.socket) else {
+                    return unwanted.push(connection);
+                };
+                peer.held.set(Some(connection));
+                self.held.insert(connection, peer.socket);
+                waiting.answer(reply);
+            }
+            Output::Disconnected { connection, .. } => {
+                self.connections.close(self.held.remove(&connection), DROPPED);
+            }
+            Output::ConnectionsDropped(share) => {
+                self.connections.close_share(share, DROPPED);
+                self.clients.iter().for_each(|it| _ = it.send(Command::ConnectionsDropped(share)));
             }
         });
+        unwanted.into_iter().for_each(|connection| self.server.hang_up(self.now, connection));
+    }
+}
+
+impl Waiting {
+    #[inline]
+    fn answer(&mut self, reply: Reply) {
+        self.reply = Some(reply);
+        self.waker.take().into_iter().for_each(Waker::wake);
     }
 }

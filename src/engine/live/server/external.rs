@@ -14,6 +14,7 @@ use rustc_hash::FxBuildHasher;
 use super::attempts::{AttemptNumbers, UnkeyedCall};
 use super::conduct::{Conduct, OpenRequest, is_final};
 use super::driver::ServerDriver;
+use super::handshake::Handshake;
 use super::head::Head;
 use super::identifier::ClientIdentifier;
 use super::kinds::Kinds;
@@ -56,6 +57,8 @@ pub struct ExternalClients {
     outcomes: Vec<(Outcome, u64)>,
     recorder: ClientRecorder,
     reports: u64,
+    /// Whether any client has held a connection.
+    has_held: bool,
     /// Requests that are open at the end have not failed.
     ended: bool,
     pub conduct: Conduct,
@@ -86,6 +89,7 @@ impl ExternalClients {
             // Kinds are recorded by call, and a server sees no calls.
             recorder: ClientRecorder::new(&Plan { segments: Vec::new(), ..plan.clone() }, log),
             reports: 0,
+            has_held: false,
             ended: false,
             conduct: Conduct::default(),
         }
@@ -169,6 +173,7 @@ impl ClientIdentifier for ExternalClients {
             new_connection: peer.requests.get() == 0,
             idempotent: idempotency_key.is_some(),
             keyless,
+            handshake: Handshake::of(head).is_some(),
             ..Request::default()
         };
         let row = AttemptRow {
@@ -261,6 +266,9 @@ impl ClientIdentifier for ExternalClients {
             };
             (stats, latency, generator)
         });
-        Some(ClientReport { series: self.recorder.take_series(), frame, stats })
+        let (mut series, held) = (self.recorder.take_series(), driver.connections_held());
+        self.has_held |= held > 0;
+        series.clients.iter_mut().for_each(|bin| bin.connected = self.has_held.then_some(held));
+        Some(ClientReport { series, frame, stats })
     }
 }

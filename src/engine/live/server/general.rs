@@ -1,6 +1,6 @@
 //! Serves a connection with hyper, which takes any request however it comes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
@@ -27,6 +27,7 @@ use super::identifier::ClientIdentifier;
 use super::inbound::{HEAD_BYTES, Inbound};
 use super::message::{Body, HangUp, Response, Stream};
 use super::peer::Peer;
+use super::upgraded::Upgraded;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
 
@@ -48,9 +49,22 @@ pub async fn serve<D: ClientIdentifier>(
     answerer: &Answerer<D>,
     peer: &Rc<Peer>,
 ) {
+    if let Some((upgraded, unread)) = Box::pin(serve_http(stream, unread, answerer, peer)).await {
+        upgraded.serve(stream, unread).await;
+    }
+}
+
+/// After a 101, it gives what takes over, and the bytes that have come for that.
+async fn serve_http<D: ClientIdentifier>(
+    stream: &mut TcpStream,
+    unread: Vec<u8>,
+    answerer: &Answerer<D>,
+    peer: &Rc<Peer>,
+) -> Option<(Upgraded, Vec<u8>)> {
     let (reader, writer) = stream.split();
     let connection = &Connection { inbound: Inbound::new(reader, &unread).into(), answerer, peer };
     drop(unread);
+    let upgraded = Cell::new(None);
     let service = service_fn(|request: Request<Incoming>| async {
         let is_http_1_0 = request.version() == Version::HTTP_10;
         let response = connection.answer(request).await?;
@@ -59,13 +73,14 @@ pub async fn serve<D: ClientIdentifier>(
         {
             connection.set_linger(Some(Duration::ZERO));
         }
-        for_hyper(response)
+        for_hyper(response, &upgraded)
     });
     let mut http = http1::Builder::new();
     // Most replies are small, so one buffer and one plain write beat a vectored one.
     http.max_buf_size(HEAD_BYTES).writev(false).header_read_timeout(None);
     let refuse = |status, why| answerer.count(&Head::default(), peer, Outcome::Status(status), why);
-    match http.serve_connection(TokioIo::new(join(connection, writer)), service).await {
+    let mut serving = http.serve_connection(TokioIo::new(join(connection, writer)), service);
+    match (&mut serving).await {
         Ok(()) => connection.set_linger(None),
         Err(error) if error.is_parse_too_large() => {
             refuse(431, "herdsim takes a head of at most 32 KiB and 100 headers")
@@ -75,6 +90,8 @@ pub async fn serve<D: ClientIdentifier>(
         }
         Err(_) => {}
     }
+    let unread = [&serving.into_parts().read_buf[..], &connection.inbound.borrow().unread].concat();
+    Some((upgraded.take()?, unread))
 }
 
 impl<D> AsyncRead for &Connection<'_, D> {
@@ -163,10 +180,17 @@ async fn read(body: &mut Incoming, mut held: Option<&mut Vec<u8>>) -> Result<boo
     Ok(received <= BODY_BYTES)
 }
 
-fn for_hyper(response: Response) -> Result<http::Response<Either<Full<Bytes>, Stream>>, HangUp> {
+fn for_hyper(
+    response: Response,
+    upgraded: &Cell<Option<Upgraded>>,
+) -> Result<http::Response<Either<Full<Bytes>, Stream>>, HangUp> {
     let mut converted = http::Response::new(match response.body {
         Body::Whole(bytes) => Either::Left(Full::from(bytes)),
         Body::Streamed(stream) => Either::Right(stream),
+        Body::Upgraded(next) => {
+            upgraded.set(Some(next));
+            Either::Left(Full::default())
+        }
     });
     *converted.status_mut() = StatusCode::from_u16(response.status).map_err(|_| HangUp)?;
     for (name, value) in response.headers.iter() {

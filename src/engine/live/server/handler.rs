@@ -14,6 +14,7 @@ use super::peer::Peer;
 use super::response;
 use crate::model::request::Request;
 use crate::model::slab::Handle;
+use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 use crate::units::Nanos;
 
@@ -30,6 +31,8 @@ pub struct Pending<'a, D: ClientIdentifier> {
     record: Option<D::Record>,
     /// When it was accepted, until it has had to wait.
     accepted: Option<Nanos>,
+    /// The answer to a handshake, if it succeeds.
+    pub opening: Option<Box<Response>>,
 }
 
 impl<D: ClientIdentifier> Drop for Pending<'_, D> {
@@ -64,16 +67,18 @@ impl<D: ClientIdentifier> ServerContext<D> {
             let (mut request, record) =
                 self.identifier.borrow_mut().identify(head, peer, driver, now)?;
             adapt(&mut request);
-            Some((driver.accept(now, request), Some(record), Some(now)))
+            Some((driver.accept(now, request, peer), Some(record), Some(now)))
         })?;
         peer.requests.set(peer.requests.get() + 1);
         peer.idle_since.set(Nanos::NEVER);
-        Some(Pending { context: self, ticket, record, accepted })
+        Some(Pending { context: self, ticket, record, accepted, opening: None })
     }
 
     /// The last of a reply is about to be written.
     pub fn answered(&self, peer: &Peer, record: D::Record, reply: &Reply, now: Nanos) {
-        peer.idle_since.set(now);
+        if peer.held.get().is_none() {
+            peer.idle_since.set(now);
+        }
         self.identifier.borrow_mut().finish(record, Some(reply), now);
     }
 }
@@ -94,7 +99,12 @@ impl<D: ClientIdentifier> Pending<'_, D> {
         cx: &mut Context,
         peer: &Peer,
     ) -> Poll<Result<Response, HangUp>> {
-        let (reply, record, now) = ready!(self.poll_reply(cx));
+        let (mut reply, record, now) = ready!(self.poll_reply(cx));
+        if let Some(opening) = self.opening.take_if(|_| reply.outcome.is_success()) {
+            reply.outcome = Outcome::judged(opening.status, true);
+            self.context.answered(peer, record, &reply, now);
+            return Poll::Ready(Ok(*opening));
+        }
         self.context.answered(peer, record, &reply, now);
         Poll::Ready(self.response(&reply))
     }

@@ -5,6 +5,8 @@ use std::pin::Pin;
 
 use bytes::Bytes;
 
+use super::upgraded::Upgraded;
+
 /// Closes the connection without a reply, or in the middle of one.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection is closed on purpose")]
@@ -19,6 +21,7 @@ pub struct Response {
 pub enum Body {
     Whole(Cow<'static, [u8]>),
     Streamed(Stream),
+    Upgraded(Upgraded),
 }
 
 pub type Stream = Pin<Box<dyn hyper::body::Body<Data = Bytes, Error = HangUp>>>;
@@ -28,6 +31,13 @@ impl Response {
     pub fn plain(status: u16, text: impl Into<String>) -> Self {
         let body = Body::Whole(text.into().into_bytes().into());
         Self { status, headers: Headers::default(), body }
+    }
+
+    /// One that switches to a WebSocket.
+    pub fn upgrade(mut headers: Headers, upgraded: Upgraded) -> Self {
+        headers.add("connection", b"upgrade");
+        headers.add("upgrade", b"websocket");
+        Self { status: 101, headers, body: Body::Upgraded(upgraded) }
     }
 }
 

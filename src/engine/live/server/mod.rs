@@ -10,6 +10,7 @@ mod driver;
 mod external;
 mod general;
 mod handler;
+mod handshake;
 mod head;
 mod identifier;
 mod inbound;
@@ -19,6 +20,7 @@ mod peer;
 mod prometheus;
 mod proxy;
 mod response;
+mod upgraded;
 
 use std::cell::RefCell;
 use std::io;
@@ -39,7 +41,6 @@ use self::handler::ServerContext;
 pub use self::identifier::{ClientIdentifier, OwnClients};
 pub use self::proxy::Upstream;
 use super::channel::{Channel, Command, REPORT_EVERY, Report, ServerHealth, ServerReport};
-use super::clock::Clock;
 use super::runtime;
 use super::sizing::for_connections;
 use crate::engine::host::BacklogGuard;
@@ -76,7 +77,7 @@ pub fn run<D: ClientIdentifier>(
         setup;
     let runtime = runtime::builder(1).build_local(Default::default())?;
     // Until the start, the server only takes connections.
-    let driver = ServerDriver::new(&variant, seed, Clock::stopped(), received);
+    let driver = ServerDriver::new(&variant, seed, received, clients);
     let context = Rc::new(ServerContext {
         driver: RefCell::new(driver),
         identifier: RefCell::new(identifier),
@@ -118,7 +119,7 @@ pub fn run<D: ClientIdentifier>(
             listen_overflows: connections::overflows((&*listener).into()),
             ..health.borrow().clone()
         };
-        run_timers(&context, &mut channel, clients.as_ref(), guard, &measure).await;
+        run_timers(&context, &mut channel, guard, &measure).await;
         finish(&context, &channel, &variant, &measure);
         Ok(())
     })?;
@@ -130,7 +131,6 @@ pub fn run<D: ClientIdentifier>(
 async fn run_timers<D: ClientIdentifier>(
     context: &ServerContext<D>,
     channel: &mut Channel,
-    clients: Option<&UnboundedSender<Command>>,
     guard: BacklogGuard,
     measure: &impl Fn(&ServerDriver) -> ServerHealth,
 ) {
@@ -139,13 +139,9 @@ async fn run_timers<D: ClientIdentifier>(
         let wake = {
             let driver = &mut *context.driver.borrow_mut();
             let (now, real) = (driver.advance(), driver.clock.now());
-            if clients.is_none() && real >= driver.duration {
+            if D::EXTERNAL && real >= driver.duration {
                 return;
             }
-            if let Some(clients) = clients.filter(|_| driver.dropped) {
-                _ = clients.send(Command::ConnectionsDropped);
-            }
-            driver.dropped = false;
             if real >= next_report {
                 next_report = real.next_multiple(REPORT_EVERY);
                 if D::EXTERNAL

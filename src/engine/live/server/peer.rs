@@ -3,10 +3,15 @@
 use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 
+use crate::model::slab::Handle;
 use crate::units::Nanos;
 
 #[derive(Debug)]
 pub struct Peer {
+    /// Its place among the open connections.
+    pub socket: Handle,
+    /// The model's name for it, while an instance holds it.
+    pub held: Cell<Option<Handle>>,
     pub address: IpAddr,
     pub address_hash: OnceCell<u64>,
     pub address_text: OnceCell<Box<str>>,
@@ -21,8 +26,10 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(address: IpAddr, now: Nanos) -> Self {
+    pub fn new(socket: Handle, address: IpAddr, now: Nanos) -> Self {
         Self {
+            socket,
+            held: Cell::new(None),
             address,
             address_hash: OnceCell::new(),
             address_text: OnceCell::new(),

@@ -1,4 +1,5 @@
-//! A body that streams to a client. Its request is recorded only when it has ended.
+//! A body that streams to a client. Its request is recorded when it has ended, unless that was a
+//! handshake.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -20,14 +21,20 @@ use crate::units::Nanos;
 pub struct Streamed<D: ClientIdentifier> {
     pub context: Rc<ServerContext<D>>,
     pub peer: Rc<Peer>,
-    /// Taken when it has ended.
+    /// Absent once the request has been recorded.
     pub record: Option<D::Record>,
     pub reply: Reply,
     pub is_event_stream: bool,
     pub first: Bytes,
     pub rest: Receiver<Piece>,
-    /// Whether it has broken off, which is told only once what came before has been written.
-    pub broken: bool,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Whole,
+    /// It is told only once what came before has been written.
+    Broken,
 }
 
 impl<D: ClientIdentifier> Unpin for Streamed<D> {}
@@ -35,7 +42,14 @@ impl<D: ClientIdentifier> Unpin for Streamed<D> {}
 impl<D: ClientIdentifier> Streamed<D> {
     /// `cause` is how it fell short, if it did.
     fn end(&mut self, cause: Option<(Outcome, &str)>) {
-        let Some(record) = self.record.take() else { return };
+        if self.end.is_some() {
+            return;
+        }
+        self.end = Some(if cause.is_some() { End::Broken } else { End::Whole });
+        let Some(record) = self.record.take() else {
+            self.peer.idle_since.set(self.now());
+            return self.context.with_driver(|driver| driver.release(&self.peer));
+        };
         let now = self.context.with_driver(|driver| {
             cause.inspect(|(outcome, why)| driver.wire.count_cause(Some(*outcome), why));
             driver.advance()
@@ -57,8 +71,8 @@ impl<D: ClientIdentifier> Body for Streamed<D> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, HangUp>>> {
-        if self.record.is_none() {
-            return Poll::Ready(self.broken.then_some(Err(HangUp)));
+        if let Some(end) = self.end {
+            return Poll::Ready((end == End::Broken).then_some(Err(HangUp)));
         }
         self.peer.unread_since.set(Nanos::NEVER);
         let piece = match std::mem::take(&mut self.first) {
@@ -78,7 +92,6 @@ impl<D: ClientIdentifier> Body for Streamed<D> {
             None => "the scenario took the instance down in the middle of its answer".into(),
         };
         self.end(Some((Outcome::Reset, &why)));
-        self.broken = true;
         cx.waker().wake_by_ref();
         Poll::Pending
     }

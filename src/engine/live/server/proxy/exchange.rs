@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::outgoing::Outgoing;
 use super::received::Received;
 use crate::engine::live::http::{Connection, Failure, Framing, poll_reply};
+use crate::engine::live::server::handshake::Handshake;
 use crate::engine::live::server::message::chunk;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
@@ -101,6 +102,10 @@ impl<'a> Exchange<'a> {
         while !self.whole && self.received.body.len() < PIECE_BYTES {
             let Self { connection, framing, received, written, .. } = self;
             let whole = ready!(poll_reply(connection.stream(), cx, framing, received, *written))?;
+            if received.status == Some(101) && self.request.handshake != Some(Handshake::WebSocket)
+            {
+                received.fault = Some("the server switched protocols without being asked");
+            }
             if let Some(why) = received.fault {
                 return Poll::Ready(Err(Failure::new(Outcome::ProtocolError, why)));
             }

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, Sender};
@@ -11,9 +12,10 @@ use tokio::time::{interval, sleep, timeout};
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use super::received::Received;
-use super::state::{Answer, Piece, Proxy};
+use super::state::{Answer, Piece, Proxy, Rest};
 use crate::engine::live::http::{Connection, Delivery, Failure};
 use crate::engine::live::server::identifier::ClientIdentifier;
+use crate::engine::live::server::upgraded::Tunnel;
 use crate::model::server::{Server, UpstreamCommand};
 use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
@@ -74,7 +76,7 @@ struct Forward<D> {
 impl<D: ClientIdentifier> Forward<D> {
     async fn run(&self, request: Option<Rc<Outgoing>>, slowdown: f64) {
         let Some(request) = request else { return self.not_sent(None) };
-        let Ok(_descriptor) = self.proxy.descriptors.try_acquire() else {
+        let Ok(descriptor) = Arc::clone(&self.proxy.descriptors).try_acquire_owned() else {
             return self.not_sent(Some(Failure::new(Outcome::LocalError, NO_DESCRIPTOR)));
         };
         let clock = self.proxy.context.driver.borrow().clock;
@@ -97,15 +99,30 @@ impl<D: ClientIdentifier> Forward<D> {
         let headers = std::mem::take(&mut exchange.received.headers);
         let body = take_body(&mut exchange);
         let Received { needs_rewriting, is_event_stream, .. } = exchange.received;
-        let mut answer = Answer { headers, body, needs_rewriting, is_event_stream, rest: None };
+        let mut answer =
+            Answer { headers, body, needs_rewriting, is_event_stream, rest: Rest::Nothing };
+        if exchange.received.status == Some(101) {
+            let (upstream, unread) = (exchange.connection, std::mem::take(&mut answer.body));
+            answer.rest =
+                Rest::Tunnel(Box::new(Tunnel { upstream, unread, _descriptor: descriptor }));
+            self.end(reply, Some(Ok(answer)));
+            return;
+        }
         if exchange.whole {
             let now = self.end(reply, Some(Ok(answer)));
             return self.release(exchange, now);
         }
         let (sender, rest) = mpsc::channel(1);
-        answer.rest = Some(rest);
-        self.tell(Some(Ok(answer)), |server, now| server.upstream_began(now, self.job, reply));
-        Box::pin(self.stream(exchange, &request, reply, sender)).await;
+        let is_held = request.handshake.is_some() && is_event_stream && reply.outcome.is_success();
+        // A connection that is held takes no worker, and may be silent for as long as it likes.
+        if is_held {
+            self.end(reply, Some(Ok(Answer { rest: Rest::Events(rest), ..answer })));
+        } else {
+            let answer = Answer { rest: Rest::Body(rest), ..answer };
+            self.tell(Some(Ok(answer)), |server, now| server.upstream_began(now, self.job, reply));
+        }
+        let limit = if is_held { Nanos::NEVER } else { self.proxy.upstream.timeout };
+        Box::pin(self.stream(exchange, &request, reply, sender, limit)).await;
     }
 
     /// Sends the request, and reads the answer's head and whatever has come with it. Absent if
@@ -173,8 +190,8 @@ impl<D: ClientIdentifier> Forward<D> {
         request: &Outgoing,
         reply: Reply,
         client: Sender<Piece>,
+        limit: Nanos,
     ) {
-        let limit = self.proxy.upstream.timeout;
         let last = loop {
             let read = tokio::select! {
                 biased;

@@ -40,7 +40,7 @@ pub fn start<D: ClientIdentifier>(
 ) -> Rc<Proxy<D>> {
     context.driver.borrow_mut().server.use_upstream();
     let (idle, requests) = Default::default();
-    let descriptors = Semaphore::new(descriptors);
+    let descriptors = Arc::new(Semaphore::new(descriptors));
     let proxy = Rc::new(Proxy { context, upstream, kinds, health, descriptors, idle, requests });
     spawn_local(forward::obey(Rc::clone(&proxy)));
     spawn_local(forward::sweep(Rc::clone(&proxy)));

@@ -10,6 +10,7 @@ use tokio::task::spawn_local;
 
 use super::hop_by_hop::{is_hop_by_hop, lowered, named_in};
 use super::upstream::Upstream;
+use crate::engine::live::server::handshake::Handshake;
 use crate::engine::live::server::head::Head;
 use crate::engine::live::server::peer::Peer;
 
@@ -17,6 +18,7 @@ pub struct Outgoing {
     /// The head, and the body unless that is streamed.
     pub bytes: Vec<u8>,
     pub head_only: bool,
+    pub handshake: Option<Handshake>,
     /// By its method alone, since a proxy cannot know that the server honours an idempotency key
     /// (RFC 9110 section 9.2.2).
     pub idempotent: bool,
@@ -88,6 +90,10 @@ impl Outgoing {
         if !has_scheme {
             put(&[b"x-forwarded-proto: http\r\n"]);
         }
+        let handshake = Handshake::of(head);
+        if handshake == Some(Handshake::WebSocket) {
+            put(&[b"connection: upgrade\r\nupgrade: websocket\r\n"]);
+        }
         let version = if head.is_http_1_0 { b"1.0" } else { b"1.1" };
         put(&[b"via: ", version, b" herdsim\r\n\r\n", held]);
 
@@ -96,7 +102,7 @@ impl Outgoing {
             let (begun, reader) = Default::default();
             Box::new(BodyStream { source, chunked, begun, reader, on_request })
         });
-        Self { bytes: out, head_only: head.method == "HEAD", idempotent, stream }
+        Self { bytes: out, head_only: head.method == "HEAD", handshake, idempotent, stream }
     }
 
     /// The `Host` that it is sent with.

@@ -3,8 +3,7 @@
 use super::hop_by_hop::{is_hop_by_hop, lowered, named_in};
 use super::rewrite;
 use crate::engine::live::clock::Clock;
-use crate::engine::live::http::ReplySink;
-use crate::engine::live::http::items;
+use crate::engine::live::http::{ReplySink, is_event_stream, items};
 use crate::engine::live::server::message::Headers;
 use crate::policy::hint;
 use crate::policy::outcome::Outcome;
@@ -28,7 +27,10 @@ pub struct Received {
 impl Received {
     /// What the model needs to know of it.
     pub fn reply(&self, clock: Clock) -> Reply {
-        let outcome = self.status.map_or(Outcome::Reset, Outcome::Status);
+        let outcome = match self.status {
+            Some(101) => Outcome::OK,
+            status => status.map_or(Outcome::Reset, Outcome::Status),
+        };
         let mut reply = Reply { relayed: true, ..Reply::new(outcome) };
         if !outcome.is_success() {
             reply.hints = hint::read_headers(self.headers.iter(), clock.epoch, clock.now()).hints;
@@ -41,9 +43,6 @@ impl Received {
 impl ReplySink for Received {
     fn head<'a>(&mut self, status: u16, headers: impl Iterator<Item = (&'a str, &'a [u8])>) {
         self.status = Some(status);
-        if status == 101 {
-            self.fault = Some("the server switched protocols without being asked");
-        }
         let (mut unwanted, mut buffer) = (Vec::new(), String::new());
         self.headers = Headers::new();
         for (name, mut value) in headers {
@@ -60,7 +59,7 @@ impl ReplySink for Received {
                 // The framing has checked that any repeats agree.
                 "content-length" if self.headers.has_length => continue,
                 "content-length" => value = items(value).next().unwrap_or_default(),
-                "content-type" => self.is_event_stream = value.starts_with(b"text/event-stream"),
+                "content-type" => self.is_event_stream = is_event_stream(value),
                 _ => self.needs_rewriting |= rewrite::may_change(name),
             }
             match value.contains(&b'\n') {
@@ -78,6 +77,12 @@ impl ReplySink for Received {
 
     fn body(&mut self, bytes: &[u8]) {
         self.body.extend_from_slice(bytes);
+    }
+
+    fn surplus(&mut self, bytes: &[u8]) {
+        if self.status == Some(101) {
+            self.body(bytes);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 
 use super::body::Streamed;
 use super::outgoing::Outgoing;
-use super::state::{Answer, Proxy};
+use super::state::{Answer, Proxy, Rest};
 use crate::engine::live::http::Failure;
 use crate::engine::live::server::handler::Pending;
 use crate::engine::live::server::head::Head;
@@ -15,6 +15,7 @@ use crate::engine::live::server::identifier::ClientIdentifier;
 use crate::engine::live::server::message::{Body, HangUp, Headers, Response};
 use crate::engine::live::server::peer::Peer;
 use crate::engine::live::server::response;
+use crate::engine::live::server::upgraded::Upgraded;
 use crate::model::server::Server;
 use crate::model::settings::Strip;
 use crate::policy::hint::is_rate_limit;
@@ -100,6 +101,7 @@ impl<D: ClientIdentifier> Relayed<'_, D> {
                 }
                 (answer, _) => {
                     self.request.discard_body();
+                    context.with_driver(|driver| driver.release(peer));
                     context.answered(peer, record, &reply, now);
                     if reply.outcome == Outcome::LocalError {
                         let why =
@@ -121,23 +123,40 @@ impl<D: ClientIdentifier> Relayed<'_, D> {
         if let Some(listed) = kind.and_then(|kind| kind.success.as_ref()) {
             reply.outcome = Outcome::judged(status, listed.iter().any(|it| it.contains(&status)));
         }
-        let body = match rest {
-            None => {
+        if matches!(rest, Rest::Nothing | Rest::Body(_)) && peer.held.get().is_some() {
+            // The upstream has given a handshake an ordinary answer.
+            context.with_driver(|driver| driver.release(peer));
+        }
+        let (rest, record) = match rest {
+            Rest::Nothing => {
                 self.request.discard_body();
                 context.answered(peer, record, &reply, now);
-                Body::Whole(body.into())
+                return Poll::Ready(Ok(Response {
+                    status,
+                    headers,
+                    body: Body::Whole(body.into()),
+                }));
             }
-            Some(rest) => Body::Streamed(Box::pin(Streamed {
-                context: Rc::clone(context),
-                peer: Rc::clone(peer),
-                record: Some(record),
-                reply,
-                is_event_stream,
-                first: body.into(),
-                rest,
-                broken: false,
-            })),
+            Rest::Tunnel(tunnel) => {
+                context.answered(peer, record, &Reply::new(Outcome::Accepted(101)), now);
+                return Poll::Ready(Ok(Response::upgrade(headers, Upgraded::Tunnel(tunnel))));
+            }
+            Rest::Events(rest) => {
+                context.answered(peer, record, &reply, now);
+                (rest, None)
+            }
+            Rest::Body(rest) => (rest, Some(record)),
         };
+        let body = Body::Streamed(Box::pin(Streamed {
+            context: Rc::clone(context),
+            peer: Rc::clone(peer),
+            record,
+            reply,
+            is_event_stream,
+            first: body.into(),
+            rest,
+            end: None,
+        }));
         Poll::Ready(Ok(Response { status, headers, body }))
     }
 

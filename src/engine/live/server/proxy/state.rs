@@ -15,6 +15,7 @@ use crate::engine::live::channel::ServerHealth;
 use crate::engine::live::http::Failure;
 use crate::engine::live::server::handler::ServerContext;
 use crate::engine::live::server::message::Headers;
+use crate::engine::live::server::upgraded::Tunnel;
 use crate::model::server::Server;
 use crate::scenario::keys::http::HttpSpec;
 
@@ -27,7 +28,7 @@ pub struct Proxy<D> {
     pub kinds: Arc<[HttpSpec]>,
     pub health: Rc<RefCell<ServerHealth>>,
     /// One for each try at the upstream, so that some are left for the results' files.
-    pub descriptors: Semaphore,
+    pub descriptors: Arc<Semaphore>,
     pub idle: RefCell<IdleConnections>,
     pub requests: RefCell<Requests>,
 }
@@ -38,8 +39,16 @@ pub struct Answer {
     pub body: Vec<u8>,
     pub needs_rewriting: bool,
     pub is_event_stream: bool,
-    /// The rest of its body, unless that was all of it.
-    pub rest: Option<Receiver<Piece>>,
+    pub rest: Rest,
+}
+
+/// What follows the start of an answer.
+pub enum Rest {
+    Nothing,
+    Body(Receiver<Piece>),
+    /// The events that a handshake asked for.
+    Events(Receiver<Piece>),
+    Tunnel(Box<Tunnel>),
 }
 
 pub enum Piece {

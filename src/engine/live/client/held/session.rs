@@ -1,0 +1,111 @@
+//! An open WebSocket or stream of events. Messages may hold secrets, so no failure repeats one.
+
+use std::future::poll_fn;
+
+use futures_util::{FutureExt, SinkExt, StreamExt};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+use super::head::Head;
+use crate::engine::live::http::{
+    Connection, Failure, Framing, MESSAGE_TOO_LONG, Stream, poll_reply, websocket,
+};
+use crate::policy::outcome::Outcome;
+use crate::scenario::{Protocol, StreamSpec};
+
+pub enum Session<'a> {
+    WebSocket(Box<WebSocketStream<&'a mut dyn Stream>>),
+    Events(Box<Events<'a>>),
+}
+
+pub struct Events<'a> {
+    stream: &'a mut dyn Stream,
+    framing: Framing,
+    received: Head,
+}
+
+impl<'a> Session<'a> {
+    pub async fn new(
+        connection: &'a mut Connection,
+        protocol: Protocol,
+        head: Head,
+        framing: Framing,
+    ) -> Self {
+        let stream = connection.stream();
+        match protocol {
+            Protocol::WebSocket => {
+                Self::WebSocket(Box::new(websocket(stream, head.unread, Role::Client).await))
+            }
+            Protocol::Sse => {
+                Self::Events(Box::new(Events { stream, framing, received: head.without_headers() }))
+            }
+        }
+    }
+
+    pub async fn send(&mut self, text: String) -> Result<(), Failure> {
+        let Self::WebSocket(socket) = self else { return Ok(()) };
+        socket.send(text.into()).await.map_err(failure)
+    }
+
+    /// Reads, and answers heartbeats, until a message holds `wanted`. With none, it can only fail.
+    pub async fn read_until(
+        &mut self,
+        wanted: Option<&str>,
+        spec: &StreamSpec,
+    ) -> Result<(), Failure> {
+        let is_wanted =
+            |bytes: &[u8]| wanted.is_some_and(|it| String::from_utf8_lossy(bytes).contains(it));
+        match self {
+            Self::WebSocket(socket) => loop {
+                let message = socket.next().await.unwrap_or(Err(Error::ConnectionClosed));
+                let data = match message.map_err(failure)? {
+                    Message::Close(frame) => {
+                        let code = frame.map(|frame| format!(" with code {}", frame.code));
+                        let why =
+                            format!("the server closed the WebSocket{}", code.unwrap_or_default());
+                        // One try at the closing frame that answers it.
+                        socket.flush().now_or_never();
+                        return Err(Failure::new(Outcome::Reset, why));
+                    }
+                    message if message.is_text() || message.is_binary() => message.into_data(),
+                    _ => continue,
+                };
+                if let Some((_, answer)) = spec.answers.iter().find(|it| data == it.0.as_bytes()) {
+                    Box::pin(socket.send(answer.as_str().into())).await.map_err(failure)?;
+                }
+                if is_wanted(&data) {
+                    return Ok(());
+                }
+            },
+            Self::Events(events) => loop {
+                let Events { stream, framing, received } = &mut **events;
+                if is_wanted(&received.unread) {
+                    return Ok(());
+                }
+                // What is wanted may be split between two reads.
+                let kept = received.unread.len().saturating_sub(wanted.map_or(0, str::len));
+                received.unread = received.unread.split_off(kept);
+                if received.has_ended {
+                    return Err(Failure::new(Outcome::Reset, "the server ended the stream"));
+                }
+                let read = poll_fn(|cx| poll_reply(*stream, cx, framing, received, 0)).await;
+                received.has_ended = read?;
+            },
+        }
+    }
+}
+
+fn failure(error: Error) -> Failure {
+    match error {
+        Error::Io(error) => Failure::of_io(&error, Outcome::Reset),
+        Error::ConnectionClosed
+        | Error::AlreadyClosed
+        | Error::Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
+            Failure::new(Outcome::Reset, "the server closed the connection")
+        }
+        Error::Capacity(_) => Failure::new(Outcome::ProtocolError, MESSAGE_TOO_LONG),
+        _ => Failure::new(Outcome::ProtocolError, "the server sent a malformed WebSocket frame"),
+    }
+}
