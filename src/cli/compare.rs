@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     fail_if_worse: bool,
     /// How much worse it may be: a share such as 20%, or for one column call_p99_ms=50ms; may be
-    /// repeated [default: the gaps that matter in a verdict]
+    /// repeated [default: about a tenth]
     #[arg(long, value_name = "AMOUNT", requires = "fail_if_worse")]
     tolerance: Vec<Tolerance>,
     /// Also write a report and compare.csv to this folder
