@@ -124,7 +124,7 @@ impl CallLog {
     pub fn new(&Objective { within, patience, .. }: &Objective, duration: Nanos) -> Self {
         let mut longer = within.into_iter().flat_map(longer_withins);
         Self {
-            harm: Some(HarmLog::new(patience, duration)),
+            harm: Some(HarmLog::new(patience, within.unwrap_or(LEAST_WITHIN), duration)),
             longer: std::array::from_fn(|_| longer.next().unwrap_or_default()),
             limit: within.unwrap_or(LEAST_WITHIN),
             limit_is_final: within.is_some(),

@@ -145,7 +145,7 @@ metrics! {
     Harm "harm_share" "harm" Share Lower(0.001, 0.1), Calls(|it| it.harm.and_then(|harm| harm.share()).into()),
         "The mean [harm](#harm) of the judged calls that were not cut off. For the run, it is weighed by priority"
     LastTenthHarm "last_tenth_harm_share" "harm in the last tenth" Share Lower(0.001, 0.1), Calls(|it| it.last_tenth_harm.and_then(|harm| harm.share()).into()),
-        "The same for the calls that came due in the last tenth of the run, without duplicate effects"
+        "The same for the calls that came due in the last tenth of the run, moved back by `within_s` so that all have had their time, without duplicate effects"
     Within "within_s" "on time within" Seconds Neither, Calls(|it| it.within.map(Nanos::secs).into()),
         "How soon a call had to succeed to be on time. For the run, the longest of the judged groups'"
     OnTime "on_time_share" "on time" Share SHARE_OF_CALLS, Calls(|it| it.on_time.map(|calls| it.share_of_calls(calls)).into()),
@@ -321,8 +321,10 @@ metrics! {
         "Worker time spent on the service's own work"
     BlockedTime "blocked_s" "waiting time" Seconds Neither, Service(|it| it.time.blocked.into()),
         "Worker time spent waiting for a dependency, or for a connection to one"
-    WorkerTime "worker_s" "worker time" Seconds Lower(0.0, 0.1), Service(|it| it.time.provisioned.into()),
+    WorkerTime "worker_s" "worker time" Seconds Neither, Service(|it| it.time.provisioned.into()),
         "All worker time of the instances that were up. Empty with unlimited workers"
+    FleetTime "fleet_worker_s" "fleet's worker time" Seconds Lower(0.0, 0.1), Service(|it| it.fleet_time.into()),
+        "The same with the instances that were down or starting, as it is paid for"
     ServiceUseful "useful_work_s" "useful work" Seconds Neither, Service(|it| it.work.useful.into()),
         "Its own work on successes that every caller, up to the client, was waiting for. Work counts when its request ends"
     ServiceWasted "wasted_work_s" "wasted worker time" Seconds Neither, Service(|it| it.work.wasted.into()),

@@ -151,6 +151,7 @@ impl Join for ServiceBin {
                 blocked: a.time.blocked + b.time.blocked,
                 provisioned: sum(a.time.provisioned, b.time.provisioned),
             },
+            fleet_time: sum(a.fleet_time, b.fleet_time),
             queue_p99_ms: None,
             ..b
         };

@@ -99,11 +99,13 @@ impl Sum {
     }
 }
 
-/// The harm of the calls that have ended: those due before the run's last tenth, and the rest.
+/// The harm of the calls that have ended: those outside the run's last tenth, and those in it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct HarmLog {
     patience: Nanos,
+    /// It ends `within` early, or calls that fail slowly would be missing from it.
     pub last_tenth_begins: Nanos,
+    last_tenth_ends: Nanos,
     sums: [Sum; 2],
     /// For handshakes: of the clients that have no call open at the end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -111,10 +113,11 @@ pub(super) struct HarmLog {
 }
 
 impl HarmLog {
-    pub fn new(patience: Nanos, duration: Nanos) -> Self {
+    pub fn new(patience: Nanos, within: Nanos, duration: Nanos) -> Self {
         Self {
             patience,
-            last_tenth_begins: duration.scaled(0.9),
+            last_tenth_begins: duration.scaled(0.9) - within,
+            last_tenth_ends: duration - within,
             sums: Default::default(),
             by_client: None,
         }
@@ -123,7 +126,8 @@ impl HarmLog {
     #[inline]
     pub fn ended(&mut self, due: Nanos, now: Nanos, succeeded: bool) {
         let harm = if succeeded { Harm::of_wait(now - due, self.patience) } else { 1.0 };
-        self.sums[usize::from(due >= self.last_tenth_begins)].add(Sum::one(harm));
+        let is_last = (self.last_tenth_begins..self.last_tenth_ends).contains(&due);
+        self.sums[usize::from(is_last)].add(Sum::one(harm));
     }
 
     pub fn count_by_client(&mut self, presence: &Presence) {

@@ -234,7 +234,9 @@ impl ErrorBudget<'_> {
             (self.plan.fault_end().unwrap_or_default().0 * 10).div_ceil(self.plan.duration.0);
         let earlier =
             self.log.by_tenth.iter().take(tenths as usize).next_back().map_or(0, |it| it.1);
-        let ticks = || self.log.ticks(self.within).filter(|tick| tick.first > earlier);
+        let is_later =
+            |it: &Tick| it.first > earlier && Some(it.misses.first_due) >= self.plan.fault_end();
+        let ticks = || self.log.ticks(self.within).filter(is_later);
         let (calls, missed) = (self.log.ended - earlier, ticks().map(|it| it.misses.calls).sum());
         let meets = |missed: u64, calls: u64| {
             is_at_least(calls.saturating_sub(missed), self.objective.success, calls)

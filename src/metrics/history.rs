@@ -30,13 +30,10 @@ pub(super) struct History {
     bins_per_step: u32,
     most_steps: usize,
     latest: Totals,
-    /// The end of the last bin before the last tenth of the run, and the totals then.
-    last_tenth_starts: Nanos,
-    before_last_tenth: Totals,
 }
 
 impl History {
-    pub fn new(services: usize, edges: usize, last_tenth_starts: Nanos) -> Self {
+    pub fn new(services: usize, edges: usize) -> Self {
         let start = Totals {
             services: vec![ServiceLoad::default(); services],
             bounded: vec![0; services],
@@ -47,9 +44,7 @@ impl History {
             steps: vec![start.clone()],
             bins_per_step: 1,
             most_steps: (CELLS / (services + edges).max(4)).max(FEWEST_STEPS) / 2 * 2,
-            before_last_tenth: start.clone(),
             latest: start,
-            last_tenth_starts,
         }
     }
 
@@ -80,9 +75,6 @@ impl History {
             let (open, pool_waiting) = (sum.open + bin.open, sum.pool_waiting + bin.pool_waiting);
             *sum = EdgeLoad { stats: bin.stats, open, pool_waiting };
         }
-        if now == self.last_tenth_starts {
-            self.before_last_tenth = totals.clone();
-        }
         if totals.bins.is_multiple_of(self.bins_per_step) {
             self.end_step();
             if self.steps.len() > self.most_steps {
@@ -96,11 +88,6 @@ impl History {
         if !self.latest.bins.is_multiple_of(self.bins_per_step) {
             self.end_step();
         }
-    }
-
-    pub fn last_tenth(&self) -> Option<Period> {
-        (self.latest.at > self.last_tenth_starts)
-            .then(|| self.between(&self.before_last_tenth, &self.latest))
     }
 
     pub fn worst_of(&self, service: usize) -> Option<WorstStretch> {

@@ -25,7 +25,7 @@ impl Judgement {
             Ok((health, unhealthy)) => (Ok(health), unhealthy),
             Err(why) => (Err(why), Vec::new()),
         };
-        let overdue_since = |time| Harm::of_failures(log.open_since(time, within).0.calls);
+        let overdue_since = |time| Harm::of_failures(log.open_since(time, Nanos::ZERO).0.calls);
         // A connected client counts whether or not its call is overdue.
         let reconnecting = |ended: HarmLog| {
             let young = log.young(within).filter(|_| subject.objective.handshakes);

@@ -184,6 +184,13 @@ impl Plan {
         groups.chain(self.segments.iter().copied())
     }
 
+    /// Whether every judged group holds connections.
+    pub fn judged_are_connected(&self) -> bool {
+        let judged = || self.each_part().filter(|part| part.objective.judged);
+        let is_connected = |group| judged().any(|it| it.group == group && it.objective.handshakes);
+        judged().next().is_some() && judged().all(|part| is_connected(part.group))
+    }
+
     pub fn counts_duplicates(&self) -> bool {
         self.each_part().any(|part| part.objective.counts_duplicates)
     }

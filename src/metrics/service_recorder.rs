@@ -10,7 +10,7 @@ use super::service_stats::{
 };
 use super::trial::ServerStats;
 use crate::model::server::{EdgeState, QueueWaits, Server};
-use crate::units::Nanos;
+use crate::units::{Nanos, Size};
 
 #[derive(Debug)]
 pub(super) struct ServiceRecorder {
@@ -27,6 +27,9 @@ struct Totals {
     peak_backlog: u32,
     peak_queue: u32,
     peak_instances: u32,
+    /// In all bins, and in the last.
+    fleet_time: Option<f64>,
+    fleet_time_of_bin: Option<f64>,
 }
 
 impl ServiceRecorder {
@@ -41,7 +44,7 @@ impl ServiceRecorder {
                 edges: vec![Default::default(); edges],
             },
             loads: LoadMeters::new(&graph),
-            history: History::new(services, edges, plan.bin.times(plan.bins() * 9 / 10)),
+            history: History::new(services, edges),
             graph,
         }
     }
@@ -50,7 +53,13 @@ impl ServiceRecorder {
     pub fn close_bin(&mut self, server: &mut Server, now: Nanos) -> Option<Vec<ServiceBin>> {
         let (reading, hops) = (self.read(server, now), self.graph.hops.len());
         self.loads.add_bin(&self.graph, &self.at_bin_start, &reading);
-        for (totals, state) in self.totals.iter_mut().zip(&reading.services[hops..]) {
+        let services = reading.services.iter().zip(&server.settings().services).skip(hops);
+        for (totals, (state, spec)) in self.totals.iter_mut().zip(services) {
+            let workers = f64::from(spec.fleet.count) * f64::from(spec.fleet.workers.0);
+            let time = workers * (now - self.at_bin_start.at).secs();
+            totals.fleet_time_of_bin = (spec.fleet.workers != Size::UNLIMITED).then_some(time);
+            totals.fleet_time =
+                totals.fleet_time.into_iter().chain(totals.fleet_time_of_bin).reduce(|a, b| a + b);
             totals.peak_backlog = totals.peak_backlog.max(state.fleet.backlog);
             totals.peak_queue = totals.peak_queue.max(state.fleet.queued + state.pool_waiting);
             totals.peak_instances = totals.peak_instances.max(state.fleet.backends_up);
@@ -68,6 +77,7 @@ impl ServiceRecorder {
                     peak_backlog: state.fleet.backlog,
                     peak_instances: state.fleet.backends_up,
                     queue_p99_ms,
+                    fleet_time: self.totals[service].fleet_time_of_bin,
                     ..new.since(&old)
                 },
                 working: state.working,
@@ -90,6 +100,7 @@ impl ServiceRecorder {
         let service = |(service, totals): (usize, &Totals)| ServiceStats {
             peak_backlog: totals.peak_backlog,
             peak_instances: totals.peak_instances,
+            fleet_time: totals.fleet_time,
             queue_p99_ms: waits[service].quantile_ms(0.99),
             ..stats(&self.graph, &reading, service)
         };
@@ -117,7 +128,7 @@ impl ServiceRecorder {
         for (service, record) in stats.records.iter_mut().enumerate() {
             record.worst = self.history.worst_of(service);
         }
-        ServerStats { worst: self.history.worst(), last_tenth: self.history.last_tenth(), ..stats }
+        ServerStats { worst: self.history.worst(), ..stats }
     }
 
     /// Adds a service's latest waits to its totals, and gives their p99.

@@ -16,6 +16,8 @@ pub struct ServiceStats {
     pub unplanned_calls: u64,
     pub work: Work,
     pub time: WorkerTime,
+    /// The worker time of all its instances, up or not. Absent with unlimited workers.
+    pub fleet_time: Option<f64>,
     /// The most at the end of any bin.
     pub peak_backlog: u32,
     pub peak_instances: u32,

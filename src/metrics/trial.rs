@@ -129,8 +129,6 @@ pub struct ServerStats {
     pub peak_load: Option<PeakLoad>,
     /// The worst stretch of the service that fared worst.
     pub worst: Option<Period>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_tenth: Option<Period>,
 }
 
 impl ServerStats {

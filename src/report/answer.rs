@@ -2,7 +2,7 @@
 
 use super::document::Statement;
 use super::sentences::{self, capitalised};
-use super::words::{self, list, name};
+use super::words::{self, called, list, name};
 use super::{notes, observed, statuses};
 use crate::metrics::{Metric, Run, VariantRun};
 use crate::study::changes::Change;
@@ -42,16 +42,16 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
                 let tie = decided_by.iter().map(|it| {
                     format!(
                         "Harm is about the same with {}, but {}.",
-                        name(&it.against),
+                        called(&it.against),
                         sentences::contrast(it)
                     )
                 });
                 let sentences = answer.best(variants, *all_level, *unsure).into_iter().chain(tie);
-                all.push(Statement::new(label, sentences).keeping(3));
+                all.push(Statement::new(label, sentences).keeping(2 + variants.len().min(2)));
                 all.push(Statement::new(COST, answer.costs(variants)).keeping(3));
             }
             Finding::Trade { loses, gains, .. } => {
-                let [one, other] = [&loses.variant, &loses.against].map(|it| name(it));
+                let [one, other] = [&loses.variant, &loses.against].map(|it| called(it));
                 let sentences = [
                     format!("No winner: the choice between {one} and {other} is a trade."),
                     format!("With {one}, {}.", sentences::contrast(gains)),
@@ -114,7 +114,7 @@ impl Answer<'_> {
     fn with(&self, variant: &str, sentence: &str) -> String {
         let mut letters = sentence.chars();
         let first = letters.next().into_iter().flat_map(char::to_lowercase);
-        format!("With {}, {}", name(variant), String::from_iter(first.chain(letters)))
+        format!("With {}, {}", called(variant), String::from_iter(first.chain(letters)))
     }
 
     fn alone(&self) -> Vec<String> {
@@ -178,7 +178,7 @@ impl Answer<'_> {
         let settings =
             variants.iter().filter(|it| variants.len() > 1 && !all_level && *it != self.baseline());
         let settings = settings.take(2).map(|it| format!("{}{}", name(it), self.settings(it)));
-        [headline].into_iter().chain(told).chain(settings).collect()
+        [headline].into_iter().chain(settings).chain(told).collect()
     }
 
     /// Beside the baseline's, unless both stay healthy.
@@ -186,11 +186,14 @@ impl Answer<'_> {
         let [ours, theirs] =
             [variant, self.baseline()].map(|it| Some(&self.verdict.outcome(it)?.recovery));
         let [its, other] = [ours?, theirs?].map(sentences::recovery);
-        match ours? {
-            Recovery::NoTrouble | Recovery::Unknown if its == other => None,
+        match (ours?, theirs?) {
+            (ours, _) if ours.is_healthy() && its == other => None,
+            (Recovery::Unknown, _) => None,
             _ if variant == self.baseline() => Some(format!("It {its}.")),
-            _ if its == other => Some(format!("Like {}, it {its}.", name(self.baseline()))),
-            _ => Some(format!("It {its}, where {} {other}.", name(self.baseline()))),
+            (Recovery::Never, Recovery::Never) => Some("It does not recover either.".into()),
+            (Recovery::Except { .. }, Recovery::Except { .. }) => Some(format!("It {its}.")),
+            _ if its == other => Some(format!("It {its}.")),
+            _ => Some(format!("It {its}, where {} {other}.", called(self.baseline()))),
         }
     }
 
@@ -236,9 +239,9 @@ impl Answer<'_> {
             _ => None,
         });
         let costs = Vec::from_iter(left.chain(variants.iter().flat_map(of)));
-        let is_change = variants.len() == 1 && variants[0] != self.baseline();
+        let is_change = variants.iter().all(|it| it != self.baseline());
         if costs.is_empty() && is_change {
-            vec!["None found in failed calls, p99 latency or workers.".into()]
+            vec!["No clear cost in failed calls, p99 latency or workers.".into()]
         } else {
             costs
         }
@@ -266,7 +269,7 @@ impl Answer<'_> {
             _ => Vec::new(),
         });
         let sentence = |(place, clause): (usize, String)| match place {
-            0 if run.variants.len() > 1 => format!("With {}, {clause}.", name(self.baseline())),
+            0 if run.variants.len() > 1 => format!("With {}, {clause}.", called(self.baseline())),
             _ => format!("{}.", capitalised(&clause)),
         };
         clauses.enumerate().map(sentence).collect()

@@ -1,11 +1,12 @@
 //! What a report's first page adds to the screen, so that it stands alone: what happened and when,
 //! a chart, the calls that failed, and the settings to change.
 
+use super::chart::connections;
 use super::chart::time::{self, Shown};
 use super::document::{Block, Document};
 use super::grid::Grid;
 use super::words::{self, about, list, share, whose};
-use super::{notes, sentences, table};
+use super::{notes, sentences, summary, table};
 use crate::metrics::{EventMark, Metric, Run};
 use crate::study::verdict::Verdict;
 use crate::study::{Comparison, settings};
@@ -22,7 +23,9 @@ pub fn add_to(page: &mut Document, run: &Run, comparison: &Comparison, verdict: 
     page.blocks.push(Block::Page);
     let change = verdict.best.first().copied().filter(|_| !verdict.best.contains(&0));
     let shown = || [0].into_iter().chain(change);
-    if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
+    if summary::is_connected(run) {
+        page.charts(connections::charts(run).take(1));
+    } else if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
         // With two variants or fewer, the main chart is small enough to be the overview.
         page.charts([match run.variants.len() {
             ..=2 => time::attempts(&Shown::all(run), comparison),

@@ -140,11 +140,13 @@ pub fn shortened(text: &str, width: usize) -> String {
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     const NO_BREAK: &str = "\u{a0}";
     let is_unit = |word: &str| {
-        ["ms", "s", "min", "h", "=", "…"].contains(&word.trim_end_matches([',', '.', ';']))
+        ["ms", "s", "min", "h", "=", "}", "…"].contains(&word.trim_end_matches([',', '.', ';']))
     };
     let words: Vec<_> = text.split(' ').collect();
-    let words: Vec<_> =
-        words.chunk_by(|_, next| is_unit(next)).map(|it| it.join(NO_BREAK)).collect();
+    let words: Vec<_> = words
+        .chunk_by(|word, next| is_unit(next) || ["=", "{"].contains(word))
+        .map(|it| it.join(NO_BREAK))
+        .collect();
     let options = Options::new(width).break_words(false).word_splitter(WordSplitter::NoHyphenation);
     textwrap::wrap(&words.join(" "), options).iter().map(|it| it.replace(NO_BREAK, " ")).collect()
 }

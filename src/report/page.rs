@@ -92,7 +92,7 @@ pub fn about(run: &Run) -> String {
         };
     let objectives = || run.variants.iter().flat_map(|variant| &variant.plan.objectives);
     let loops = match objectives().filter(|it| it.closed_loop).count() {
-        _ if !run.visibility().calls => None,
+        _ if !run.visibility().calls || summary::is_connected(run) => None,
         0 => Some("open loop".to_string()),
         closed if closed == objectives().count() => Some("closed loop".into()),
         _ => Some("open and closed loops".into()),
@@ -106,8 +106,11 @@ pub fn add_charts(page: &mut Document, run: &Run, comparison: &Comparison) {
     if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
         let shown = &time::Shown::all(run);
         // The first page has it where there are few variants.
-        page.charts((run.variants.len() > 2).then(|| time::attempts(shown, comparison)));
-        page.charts(chart::connections::charts(run));
+        let is_connected = summary::is_connected(run);
+        page.charts(
+            (run.variants.len() > 2 || is_connected).then(|| time::attempts(shown, comparison)),
+        );
+        page.charts(chart::connections::charts(run).skip(is_connected.into()));
         page.charts([time::goodput(shown)]);
         page.charts(time::open_calls(shown));
         page.charts(loops::charts(run));

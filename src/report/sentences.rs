@@ -1,6 +1,6 @@
 //! Findings in words. Nothing here judges a figure or looks at the run.
 
-use super::words::{self, about, list, name, share, time, whose};
+use super::words::{self, about, called, list, name, share, time, whose};
 use crate::metrics::{Column, Metric, Scope};
 use crate::study::Mismatch;
 use crate::study::changes::Change;
@@ -70,12 +70,8 @@ pub fn recovery(recovery: &Recovery) -> String {
         Recovery::Unknown => "has too few finished calls to judge its health".into(),
         Recovery::NoTrouble => "stays healthy".into(),
         Recovery::Recovers { seconds, after_fault, after_fix } => {
-            let when = match (*seconds, after_fault) {
-                (0.0, None) => "at once".into(),
-                (0.0, Some(fault)) => format!("by the end of {fault}"),
-                (seconds, None) => format!("in {}", time(seconds)),
-                (seconds, Some(fault)) => format!("{} after {fault}", time(seconds)),
-            };
+            let last = if after_fault.is_some() { " after the last fault" } else { "" };
+            let when = format!("{}{last}", how_soon(*seconds));
             let fix = after_fix.iter().map(|fix| format!(", but only after a fix ({fix})"));
             format!("recovers {when}{}", String::from_iter(fix))
         }
@@ -94,14 +90,17 @@ pub fn recovery(recovery: &Recovery) -> String {
     }
 }
 
+fn how_soon(seconds: f64) -> String {
+    if seconds < 0.5 { "at once".into() } else { format!("in {}", time(seconds)) }
+}
+
 /// The same, under the heading "recovers".
 pub fn recovery_cell(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => words::NOTHING.into(),
         Recovery::NoTrouble => "no trouble".into(),
         Recovery::Recovers { seconds, after_fix, .. } => {
-            let when =
-                if *seconds == 0.0 { "at once".into() } else { format!("in {}", time(*seconds)) };
+            let when = how_soon(*seconds);
             if after_fix.is_some() { when + ", by fix" } else { when }
         }
         Recovery::CatchesUp => "each time".into(),
@@ -111,7 +110,7 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
             ([only], true) if whose(only).len() <= 10 => format!("but for {}", whose(only)),
             ([only], false) if whose(only).len() <= 10 => format!("not for {}", whose(only)),
             (_, true) => "but for sheddable".into(),
-            (_, false) => "not for all".into(),
+            (_, false) => "only for some".into(),
         },
         Recovery::Never => "no".into(),
     }
@@ -129,7 +128,7 @@ pub fn changes<'a>(changes: impl IntoIterator<Item = &'a Change>, baseline: &str
     for change in changes {
         match groups
             .iter_mut()
-            .find(|it| key(it[0]) == key(change) && change.column.metric != Metric::WorkerTime)
+            .find(|it| key(it[0]) == key(change) && change.column.metric != Metric::FleetTime)
         {
             Some(group) => group.push(change),
             None => groups.push(vec![change]),
@@ -157,6 +156,7 @@ fn subject(metric: Metric) -> (&'static str, bool) {
         Metric::OptionalLost => ("failed calls to an optional dependency", true),
         Metric::Stranded => ("clients that give up for good", true),
         Metric::Offline => ("time offline, added up over the clients,", false),
+        Metric::ConnectionSkew => ("the fullest instance's connections over the mean", true),
         Metric::ServiceReceived => ("requests", true),
         Metric::LastTenthHarm => ("harm at the end of the run", false),
         other => (other.label(), false),
@@ -166,8 +166,8 @@ fn subject(metric: Metric) -> (&'static str, bool) {
 /// A clause. Against the baseline a figure rises or falls, and against another it only differs.
 fn change(group: &[&Change], baseline: &str) -> String {
     let first @ Change { column: Column { scope, metric }, against, .. } = group[0];
-    let other = name(against);
-    if *metric == Metric::WorkerTime {
+    let other = called(against);
+    if *metric == Metric::FleetTime {
         let times = first.value / first.other_value;
         let more = if times < 2.0 {
             format!("{} more workers", share(times - 1.0))
@@ -233,6 +233,7 @@ pub fn trouble(
         (0.0, false) => "over the whole run".into(),
         (from, false) => format!("from {} on", moment(from)),
         (0.0, true) => format!("until {}", moment(diagnosis.to_s)),
+        (from, true) if moment(from) == moment(diagnosis.to_s) => format!("at {}", moment(from)),
         (from, true) => format!("from {} to {}", moment(from), moment(diagnosis.to_s)),
     };
     let root = |Root { service, state }: &Root| match *state {
@@ -263,7 +264,7 @@ pub fn trouble(
             )
         }
         State::Down { up_share } => {
-            format!("{service} has {} of its instances up on average", share(up_share))
+            format!("the instances of {service} are down {} of the time", share(1.0 - up_share))
         }
         State::Stalled => format!("{service} starts no work"),
         State::Refuses { share: refused } => {

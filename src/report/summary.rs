@@ -4,10 +4,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::document::Block;
 use super::grid::{Grid, WIDTH};
-use super::words::{self, NOTHING, whose};
+use super::words::{self, NOTHING, list, whose};
 use super::{sentences, statuses, table};
 use crate::metrics::Metric::{self, *};
-use crate::metrics::{Figures, Run, Scope, VariantRun};
+use crate::metrics::{ClientBin, Figures, Run, Scope, VariantRun};
 use crate::model::settings::Priority;
 use crate::study::Comparison;
 use crate::study::recovery::Recovery;
@@ -16,6 +16,8 @@ use crate::units::Nanos;
 const BARS: std::ops::RangeInclusive<usize> = 14..=30;
 /// Below this, retries are no news.
 const SOME_RETRIES: f64 = 1.05;
+/// A chart that never falls below this share of its top says nothing.
+const FLAT: f64 = 0.7;
 const MOST_PARTS: usize = 8;
 
 pub fn blocks(run: &Run, comparison: &Comparison) -> Vec<Block> {
@@ -38,11 +40,20 @@ pub fn blocks(run: &Run, comparison: &Comparison) -> Vec<Block> {
     let grid = grid.without_empty_columns();
     let has_harm = grid.header.iter().any(|heading| heading == Harm.label());
     let bars = bars(run, comparison, room(&grid).min(*BARS.end()));
-    let legend = has_harm.then(|| Block::Note(harm_legend(run)));
+    let plan = &run.variants[0].plan;
+    let unjudged =
+        list(plan.groups.iter().zip(&plan.objectives).filter(|it| !it.1.judged).map(|it| it.0));
+    let unjudged = (!unjudged.is_empty())
+        .then(|| format!("The verdict leaves out the calls of {unjudged} (judged = false)."));
+    let legend = has_harm.then(|| harm_legend(run)).into_iter().chain(unjudged).map(Block::Note);
     [Block::Summary(grid, bars)].into_iter().chain(legend).chain(statuses).collect()
 }
 
 pub fn harm_legend(run: &Run) -> String {
+    if is_connected(run) {
+        return "Harm counts clients that stay offline, and the others' time offline in part."
+            .into();
+    }
     let mut kinds = run.variants.iter().flat_map(|variant| &variant.plan.kinds);
     let weighed =
         if kinds.any(|it| it.priority != Priority::Normal) { ", weighed by priority" } else { "" };
@@ -58,14 +69,23 @@ fn cell(figures: &Figures, metric: Metric) -> String {
     figures.get(metric).map_or(NOTHING.into(), |value| words::roughly(metric, value))
 }
 
-pub fn by_variant(run: &Run, comparison: &Comparison) -> Grid {
+/// Whether its judged clients all hold connections, so that their calls are their ways back.
+pub fn is_connected(run: &Run) -> bool {
+    run.variants.iter().all(|variant| variant.plan.judged_are_connected())
+}
+
+fn by_variant(run: &Run, comparison: &Comparison) -> Grid {
+    let (served, [heading, latency]) = match is_connected(run) {
+        true => (Stranded, ["gave up", "p99 offline"]),
+        false => (Success, ["success", "p99"]),
+    };
     let mut grid =
-        Grid::new(&["variant"], [Harm.label(), "success", "recovers", "p99", "attempts/call"]);
+        Grid::new(&["variant"], [Harm.label(), heading, "recovers", latency, "attempts/call"]);
     for (variant, all) in run.variants.iter().zip(&comparison.figures) {
-        let [harm, success, p99, attempts] =
-            [Harm, Success, CallP99, Amplification].map(|it| cell(all.at(&Scope::Judged), it));
+        let [harm, served, p99, attempts] =
+            [Harm, served, CallP99, Amplification].map(|it| cell(all.at(&Scope::Judged), it));
         let recovers = sentences::recovery_cell(&Recovery::of(variant, all));
-        grid.push(&[&table::marked_name(run, variant)], [harm, success, recovers, p99, attempts]);
+        grid.push(&[&table::marked_name(run, variant)], [harm, served, recovers, p99, attempts]);
     }
     grid
 }
@@ -87,24 +107,62 @@ fn by_part(variant: &VariantRun, figures: &Figures) -> Grid {
     grid
 }
 
-/// A heading, and a line for each variant's first seed. Empty where there is no story or no room.
-fn bars(run: &Run, comparison: &Comparison, room: usize) -> Vec<String> {
-    let any = |metric, least| comparison.figures.iter().any(|it| it.get(metric) >= Some(least));
-    let width = room.min(run.variants.iter().map(|it| it.series.clients.len()).max().unwrap_or(0));
-    let (has_waves, span) = (any(Waves, 2.0), run.recorded());
-    if width < *BARS.start() || !(has_waves || any(Unhealthy, 1.0)) {
-        return Vec::new();
+#[derive(Clone, Copy)]
+enum Story {
+    Connections,
+    Waves,
+    Service,
+}
+
+impl Story {
+    fn of(run: &Run, comparison: &Comparison) -> Option<Self> {
+        let any = |metric, least| comparison.figures.iter().any(|it| it.get(metric) >= Some(least));
+        match () {
+            () if is_connected(run) => Some(Self::Connections),
+            () if any(Waves, 2.0) => Some(Self::Waves),
+            () => any(Unhealthy, 1.0).then_some(Self::Service),
+        }
     }
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Connections => "connected",
+            Self::Waves => "load over time",
+            Self::Service => "calls served",
+        }
+    }
+
+    fn height(self, bins: &[ClientBin], length: Nanos) -> f64 {
+        let all = bins.iter();
+        match self {
+            Self::Connections => all.filter_map(|it| it.connected).min().unwrap_or(0) as f64,
+            Self::Waves => {
+                all.map(|it| it.tally.attempts).max().unwrap_or(0) as f64 / length.secs()
+            }
+            Self::Service => {
+                all.map(|it| it.tally.succeeded).sum::<u64>() as f64
+                    / length.times(bins.len().max(1) as u64).secs()
+            }
+        }
+    }
+}
+
+/// A heading, and a line for each variant's first seed. Empty where there is no room, or the lines
+/// would be flat or all alike.
+fn bars(run: &Run, comparison: &Comparison, room: usize) -> Vec<String> {
+    let width = room.min(run.variants.iter().map(|it| it.series.clients.len()).max().unwrap_or(0));
+    let Some(story) = Story::of(run, comparison).filter(|_| width >= *BARS.start()) else {
+        return Vec::new();
+    };
+    let span = run.recorded();
     let height = |variant: &VariantRun, column: usize| {
         let edge = |column: usize| Nanos(span.0 / width as u64 * column as u64);
-        let bins = variant.plan.bins_in(&(edge(column)..edge(column + 1)));
-        let tallies =
-            variant.series.clients.iter().take(bins.end).skip(bins.start).map(|it| it.tally);
-        let count = match has_waves {
-            true => tallies.map(|it| it.attempts).max().unwrap_or(0) as f64,
-            false => tallies.map(|it| it.succeeded).sum::<u64>() as f64 / bins.len() as f64,
-        };
-        count / variant.plan.bin.secs()
+        let (bins, all) =
+            (variant.plan.bins_in(&(edge(column)..edge(column + 1))), &variant.series.clients);
+        story.height(
+            all.get(bins.start..bins.end.min(all.len())).unwrap_or_default(),
+            variant.plan.bin,
+        )
     };
     let rows = Vec::from_iter(
         run.variants.iter().map(|it| Vec::from_iter((0..width).map(|at| height(it, at)))),
@@ -113,9 +171,8 @@ fn bars(run: &Run, comparison: &Comparison, room: usize) -> Vec<String> {
     let bar = |height: &f64| {
         [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(height / top * 8.0).ceil() as usize]
     };
-    let heading = if has_waves { "load over time" } else { "calls served" };
-    [heading.into()]
-        .into_iter()
-        .chain(rows.iter().map(|row| row.iter().map(bar).collect()))
-        .collect()
+    let lines = Vec::from_iter(rows.iter().map(|row| String::from_iter(row.iter().map(bar))));
+    let is_flat = rows.iter().flatten().all(|height| *height >= FLAT * top);
+    let are_alike = lines.len() > 1 && lines.iter().all(|line| *line == lines[0]);
+    if is_flat || are_alike { Vec::new() } else { [vec![story.heading().into()], lines].concat() }
 }

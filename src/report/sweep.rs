@@ -202,8 +202,10 @@ fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<St
     let (good, bad, way) = if low.holds { (low, high, "up to") } else { (high, low, "down to") };
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
-    let ratio =
-        ratio.map_or(String::new(), |it| format!(", {:.0}% of that", it / good.value * 100.0));
+    let ratio = ratio.map_or(String::new(), |it| match it / good.value {
+        share @ ..1.0 => format!(", {} of that", words::share(share)),
+        times => format!(", {} times that", words::about(times)),
+    });
     let why = match &points[bad.point] {
         point if point.halted || (search.criterion != Criterion::Expect && !point.recovers()) => {
             point.story()

@@ -128,6 +128,13 @@ pub fn name(variant: &str) -> &str {
     variant.strip_suffix(BASE).and_then(|folder| folder.strip_suffix('/')).unwrap_or(variant)
 }
 
+/// The same within a sentence, where some names would read as words.
+pub fn called(variant: &str) -> String {
+    const WORDS: [&str; 12] =
+        ["all", "any", "both", "each", "half", "it", "no", "none", "one", "some", "that", "this"];
+    if WORDS.contains(&variant) { format!("variant {variant}") } else { name(variant).into() }
+}
+
 /// A variant's figure. A flag is shown as a number of seeds, and `recovered` with its time.
 pub fn figure(figures: &Figures, metric: Metric) -> String {
     let Some(mean) = figures.get(metric) else { return NOTHING.into() };

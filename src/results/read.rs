@@ -300,6 +300,7 @@ fn read_service_bin(
                 blocked: fields.get("blocked_s")?,
                 provisioned: fields.maybe("worker_s")?,
             },
+            fleet_time: None,
             peak_backlog: fields.get("peak_backlog")?,
             peak_instances: fields.get("peak_instances")?,
             queue_p99_ms: fields.maybe("queue_p99_ms")?,

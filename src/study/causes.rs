@@ -8,7 +8,7 @@ use crate::model::server::LimitCount;
 
 /// From this share of attempts or calls, failures are worth a word.
 const MANY: f64 = 0.01;
-const MANY_RETRIES: f64 = 1.2;
+const MANY_RETRIES: f64 = 1.3;
 
 /// The deepest cause first.
 pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {

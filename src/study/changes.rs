@@ -61,18 +61,12 @@ impl Rivals<'_> {
     pub fn costs(&self) -> Vec<Change> {
         let (plan, other) = (&self.run.variants[self.ours].plan, self.reversed());
         let parts = Vec::from_iter(plan.parts().into_iter().map(|part| part.0));
-        let of_service =
-            |name: &String, metric| Column { scope: Scope::Service(name.clone()), metric };
-        let figure = |one, column: &Column| self.comparison.get(one, column);
-        let is_more = |column: &Column| figure(self.theirs, column) < figure(self.ours, column);
-        // An instance that is down saves nothing, so against more of that only a larger fleet counts.
-        let crashes = Column::from(Metric::Crashes);
-        let others_crash = figure(self.theirs, &crashes) > figure(self.ours, &crashes);
-        let fleets = plan.graph.services.iter().map(|service| &service.name);
-        let fleets =
-            fleets.filter(|it| !others_crash || is_more(&of_service(it, Metric::PeakInstances)));
-        let workers = fleets.map(|name| of_service(name, Metric::WorkerTime));
-        let columns = other.for_users(&parts).into_iter().chain([Metric::OptionalLost.into()]);
+        let services = plan.graph.services.iter().map(|it| Scope::Service(it.name.clone()));
+        let workers = services.map(|scope| Column { scope, metric: Metric::FleetTime });
+        let columns = other
+            .for_users(&parts)
+            .into_iter()
+            .chain([Metric::OptionalLost, Metric::ConnectionSkew].map(Column::from));
         columns
             .chain(workers)
             .filter(|it| other.leads(it))
@@ -112,7 +106,9 @@ impl Rivals<'_> {
         let of_clients = [Metric::Stranded, Metric::Offline].map(|metric| self.whole(metric));
         let mut columns = Vec::from_iter(of_clients.into_iter().filter(|it| self.leads(it)));
         if connected.is_empty() || !calling.is_empty() {
-            let of_calls = [leading(Metric::Success), leading(Metric::CallP99)].concat();
+            let latency =
+                leading(Metric::CallP99).into_iter().filter(|it| self.mostly_succeed(&it.scope));
+            let of_calls = Vec::from_iter(leading(Metric::Success).into_iter().chain(latency));
             columns.extend(of_calls.into_iter().filter(|it| !connected.contains(&&it.scope)));
         }
         let is_new = |it: &Column| {
@@ -128,6 +124,12 @@ impl Rivals<'_> {
         let harm = Vec::from_iter(harm);
         columns.extend(plan.counts_duplicates().then(|| Metric::DuplicateEffects.into()));
         [columns, harm].concat()
+    }
+
+    /// Only a success has a latency, and that of a few says nothing of the rest.
+    fn mostly_succeed(&self, scope: &Scope) -> bool {
+        let success = Column { scope: scope.clone(), metric: Metric::Success };
+        [self.ours, self.theirs].iter().all(|one| self.comparison.get(*one, &success) > Some(0.5))
     }
 
     /// Whether one figure for all would tell of these parts what their own do.

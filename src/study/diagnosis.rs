@@ -3,6 +3,7 @@
 //! From the backend it follows the edge that holds or fails most requests, until it reaches a
 //! service whose trouble is its own. Where no one edge stands out it stops rather than guess.
 
+use std::cmp::Reverse;
 use std::mem::discriminant;
 
 use serde::Serialize;
@@ -52,7 +53,7 @@ pub enum State {
         received_per_s: f64,
         capacity_per_s: Option<f64>,
     },
-    /// Most of its work is for callers that have left, though it has workers to spare.
+    /// Most of its work is for callers that have left, and requests queue behind it.
     Wasting {
         wasted_share: f64,
     },
@@ -131,14 +132,8 @@ impl Diagnosis {
     fn of_period(search: Search, seed: u64) -> Option<Self> {
         let Search { graph, period, .. } = search;
         // The clients' trouble may be in front of the backend, or their own.
-        let mut path = Vec::from_iter(search.is_troubled(period.services.first()?).then_some(0));
-        let state = loop {
-            match search.examine(*path.last()?) {
-                Some(Step::Along(edge)) => path.push(graph.edges[edge].to),
-                Some(Step::Own(state)) => break Some(state),
-                None => break None,
-            }
-        };
+        let Trace { path, state } =
+            search.trace().filter(|_| search.is_troubled(&period.services[0]))?;
         let root = Root::of(graph, *path.last()?, state);
         let queue = search.longest_queue(&path);
         let (from_s, to_s) = (period.from.secs(), (period.from + period.length).secs());
@@ -160,8 +155,16 @@ impl Root {
 }
 
 enum Step {
-    Along(usize),
+    /// These edges, each with its part in the trouble; or if they lead apart, this state.
+    Along(Vec<(usize, f64)>, Option<State>),
     Own(State),
+}
+
+/// The services from one to the root of its trouble, and the state of that.
+#[derive(Clone)]
+struct Trace {
+    path: Vec<usize>,
+    state: Option<State>,
 }
 
 struct Search<'a> {
@@ -183,6 +186,38 @@ impl Search<'_> {
     fn is_troubled(&self, load: &ServiceLoad) -> bool {
         let (ended, lost) = ended_and_lost(load);
         lost > LOSSY * ended || 2.0 * load.backlog * self.period.length.secs() > self.within * ended
+    }
+
+    /// From the backend. Several edges may lead to one root, as to a database that all services use.
+    fn trace(&self) -> Option<Trace> {
+        let (depths, mut traces) =
+            (self.graph.depths(), vec![None::<Trace>; self.graph.services.len()]);
+        let mut callees_first = Vec::from_iter(0..traces.len());
+        callees_first.sort_by_key(|service| Reverse(depths[*service]));
+        for service in callees_first {
+            let here = |state| Trace { path: vec![service], state };
+            let trace = match self.examine(service) {
+                Some(Step::Along(edges, otherwise)) => {
+                    let onward = |edge: usize| traces[self.graph.edges[edge].to].as_ref();
+                    let root = |edge| onward(edge).and_then(|it| it.path.last());
+                    let to_the_same =
+                        |edge| edges.iter().filter(move |it| root(it.0) == root(edge));
+                    let total: f64 = edges.iter().map(|it| it.1).sum();
+                    let main = edges.iter().filter(|it| {
+                        it.1 > 0.0 && to_the_same(it.0).map(|it| it.1).sum::<f64>() >= MOST * total
+                    });
+                    let main = main.max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|it| onward(it.0));
+                    main.map_or(here(otherwise), |it| Trace {
+                        path: [&[service], &it.path[..]].concat(),
+                        state: it.state.clone(),
+                    })
+                }
+                Some(Step::Own(state)) => here(Some(state)),
+                None => here(None),
+            };
+            traces[service] = Some(trace);
+        }
+        traces.into_iter().next()?
     }
 
     fn longest_queue(&self, path: &[usize]) -> Option<Queue> {
@@ -210,15 +245,17 @@ impl Search<'_> {
                 self.is_troubled(&self.period.services[self.graph.edges[it.0].to])
             };
             let down = Step::Own(State::Down { up_share: load.up });
-            return Some(starting.filter(is_held).map_or(down, |it| Step::Along(it.0)));
+            return Some(starting.filter(is_held).map_or(down, |it| Step::Along(vec![it], None)));
         }
         let [busy, blocked] = [stats.time.busy, stats.time.blocked]
             .map(|time| stats.share_of_workers(time).number().unwrap_or(0.0));
         // The copies of a fan-out keep one request waiting between them.
         let waiting = edges(false).map(|(at, it)| (at, loads[at].open / f64::from(it.fanout)));
-        let waited_for = standing_out(waiting).map(|it| Step::Along(it.0));
         if busy + blocked >= FULL && busy < blocked {
-            return waited_for.or(Some(Step::Own(State::Blocked { blocked_share: blocked })));
+            return Some(Step::Along(
+                waiting.collect(),
+                Some(State::Blocked { blocked_share: blocked }),
+            ));
         }
         if busy + blocked >= FULL {
             return Some(Step::Own(State::Busy {
@@ -233,27 +270,31 @@ impl Search<'_> {
         }
         let is_most_of_the_loss = |requests: f64| lost > LOSSY * ended && requests >= MOST * lost;
         let required = edges(false).filter(|it| !it.1.optional);
-        let failing = standing_out(required.map(|it| (it.0, loads[it.0].stats.lost() as f64)));
+        let failing = Vec::from_iter(required.map(|it| (it.0, loads[it.0].stats.lost() as f64)));
         let [refused, failed] = [stats.tally.refused, stats.tally.failed].map(|it| it as f64);
         // Those that are queued wait for the ones that have begun.
         let begun = load.backlog - load.queued;
         let calling = begun - stats.time.busy / length;
-        match failing.filter(|it| is_most_of_the_loss(it.1)) {
-            Some((edge, _)) => Some(Step::Along(edge)),
-            None if is_most_of_the_loss(refused) => {
-                Some(Step::Own(State::Refuses { share: refused / ended }))
-            }
-            None if is_most_of_the_loss(failed) => {
-                Some(Step::Own(State::Fails { share: failed / ended }))
-            }
-            None if calling >= 1.0 && calling >= MOST * begun => waited_for,
-            None if let Some(wasted_share) =
-                stats.wasted_share().number().filter(|it| *it > MOST) =>
+        let wasted_share = stats.wasted_share().number().unwrap_or(0.0);
+        Some(match () {
+            () if lost > LOSSY * ended
+                && failing.iter().map(|it| it.1).sum::<f64>() > lost / 2.0 =>
             {
-                Some(Step::Own(State::Wasting { wasted_share }))
+                Step::Along(failing, None)
             }
-            None => self.own_time(service).map(|mean_s| Step::Own(State::Slow { mean_s })),
-        }
+            () if is_most_of_the_loss(refused) => {
+                Step::Own(State::Refuses { share: refused / ended })
+            }
+            () if is_most_of_the_loss(failed) => Step::Own(State::Fails { share: failed / ended }),
+            () if calling >= 1.0 && calling >= MOST * begun => Step::Along(waiting.collect(), None),
+            () if wasted_share > MOST
+                && self.is_troubled(load)
+                && load.peak_queue >= LEAST_QUEUE =>
+            {
+                Step::Own(State::Wasting { wasted_share })
+            }
+            () => Step::Own(State::Slow { mean_s: self.own_time(service)? }),
+        })
     }
 
     /// The mean seconds of its own work on a request, where that is most of what the request takes.

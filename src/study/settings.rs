@@ -72,15 +72,24 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
     let is_told = |path: &str| {
         path.ends_with("preset") || !presets.iter().any(|table| path.starts_with(table))
     };
+    // What lies under a table that is turned off goes without saying, and so does an event's label.
+    let is_implied = |path: &str| {
+        let lies_under = |table: &String| {
+            path.strip_prefix(table.as_str()).is_some_and(|it| it.starts_with('.'))
+        };
+        all.iter().any(|it| it.2.is_some() && lies_under(&it.0))
+            || path.starts_with("events.") && path.ends_with(".fault")
+    };
     let mut tables = BTreeMap::<String, Vec<(String, Option<&String>)>>::new();
-    for (path, _, value) in all.iter().filter(|change| is_told(&change.0)) {
+    for (path, _, value) in all.iter().filter(|change| is_told(&change.0) && !is_implied(&change.0))
+    {
         let (table, key) = split(path);
         tables.entry(table).or_default().push((key, value.as_ref()));
     }
     let kept = flatten(after);
     let describe = |(table, keys): (&String, &Vec<(String, Option<&String>)>)| {
         let key = |(key, value): &(String, Option<&String>)| {
-            value.map_or(format!("{key} unset"), |it| format!("{key} = {it}"))
+            value.map_or(format!("{key} removed"), |it| format!("{key} = {it}"))
         };
         let text = Vec::from_iter(keys.iter().map(key)).join(", ");
         match keys.len() {
@@ -88,7 +97,7 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
             _ if !kept.iter().any(|it| it.0.starts_with(&format!("{table}.")))
                 && keys.len() > 1 =>
             {
-                format!("no {table}")
+                format!("{table} removed")
             }
             1 => format!("{table}.{text}"),
             _ => format!("{table} {{ {text} }}"),

@@ -99,11 +99,9 @@ pub fn outcome(variant: &VariantRun, figures: &Figures) -> Outcome {
 }
 
 fn connected(variant: &VariantRun, judged: &Figures) -> Option<Connected> {
-    let parts = || variant.plan.each_part().filter(|part| part.objective.judged);
-    let holds_connections = |group| parts().any(|it| it.group == group && it.objective.handshakes);
     let disconnects = judged.get(Metric::Disconnects)?;
     Some(Connected {
-        all: parts().all(|part| holds_connections(part.group)),
+        all: variant.plan.judged_are_connected(),
         disconnects,
         stranded: judged.get(Metric::Stranded)?,
         mean_offline_s: judged
