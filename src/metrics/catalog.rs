@@ -170,6 +170,8 @@ metrics! {
         "Clients that gave up reconnecting, and so stay offline"
     Offline "offline_s" "time offline" Seconds Lower(1.0, 0.1), Calls(|it| it.connections.map(|it| it.offline_s).into()),
         "The time without a connection up to the end of the run, summed over clients"
+    MeanOffline "mean_offline_s" "time offline per client" Seconds Lower(0.1, 0.1), Calls(|it| it.connections.map(|it| Cell::quotient(it.offline_s, it.clients as f64)).into()),
+        "`offline_s` over the clients"
     ConnectedShare "connected_share" "connected" Share SHARE_OF_CALLS, Calls(|it| it.connections.map(|it| Cell::ratio(it.connected, it.clients)).into()),
         "The clients that held a connection at the end"
     ConnectionSkew "connection_skew" "connection skew" Multiple Lower(0.0, 0.25), Server(|it| it.connection_skew.into()),

@@ -164,8 +164,9 @@ impl Run {
     }
 
     /// Holds variants that come from several saved runs to one `within`, where they were saved with
-    /// what that takes, and counts duplicate effects in all of them if any does.
+    /// what that takes, and counts priorities and duplicate effects in all of them if any does.
     pub fn judge_alike(&mut self) {
+        Plan::weigh_alike(self.variants.iter_mut().map(|variant| &mut variant.plan));
         let can_be = |it: &VariantRun| it.trials.iter().all(|it| !it.clients.judgements.is_empty());
         let parts = self.variants.iter().filter(|it| can_be(it)).flat_map(|it| it.plan.parts());
         let parts = Vec::from_iter(parts.map(|(scope, objective)| (scope, *objective)));

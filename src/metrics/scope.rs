@@ -71,6 +71,27 @@ impl Plan {
         self.parts().into_iter().filter(|part| part.1.judged)
     }
 
+    /// Whether the parts that both have count alike toward harm.
+    pub fn measures_harm_like(&self, other: &Self) -> bool {
+        let theirs = other.parts();
+        self.parts().iter().all(|(scope, ours)| {
+            let same = theirs.iter().find(|part| part.0 == *scope);
+            same.is_none_or(|(_, it)| (it.patience, it.judged) == (ours.patience, ours.judged))
+        })
+    }
+
+    /// Gives each kind the priority that any of these plans gives it, so that none wins by a label.
+    pub fn weigh_alike<'a>(plans: impl Iterator<Item = &'a mut Self>) {
+        let mut kinds = Vec::from_iter(plans.flat_map(|plan| &mut plan.kinds));
+        kinds.sort_by_key(|kind| {
+            (kind.name.clone(), kind.priority == Priority::Normal, kind.priority)
+        });
+        for same in kinds.chunk_by_mut(|a, b| a.name == b.name) {
+            let priority = same[0].priority;
+            same.iter_mut().for_each(|kind| kind.priority = priority);
+        }
+    }
+
     /// The judged calls, under their shortest name.
     pub fn judged_scope(&self) -> Scope {
         if self.objectives.iter().all(|it| it.judged) { Scope::Run } else { Scope::Judged }

@@ -39,13 +39,8 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
                 } else {
                     "Ahead"
                 };
-                let tie = decided_by.iter().map(|it| {
-                    format!(
-                        "Harm is about the same with {}, but {}.",
-                        called(&it.against),
-                        sentences::contrast(it)
-                    )
-                });
+                let is_new = |it: &&Change| answer.gains().all(|gain| gain != *it);
+                let tie = decided_by.iter().filter(is_new).map(sentences::tie);
                 let sentences = answer.best(variants, *all_level, *unsure).into_iter().chain(tie);
                 all.push(Statement::new(label, sentences).keeping(2 + variants.len().min(2)));
                 all.push(Statement::new(COST, answer.costs(variants)).keeping(3));
@@ -240,11 +235,7 @@ impl Answer<'_> {
         });
         let costs = Vec::from_iter(left.chain(variants.iter().flat_map(of)));
         let is_change = variants.iter().all(|it| it != self.baseline());
-        if costs.is_empty() && is_change {
-            vec!["No clear cost in failed calls, p99 latency or workers.".into()]
-        } else {
-            costs
-        }
+        if costs.is_empty() && is_change { vec!["None that is clear.".into()] } else { costs }
     }
 
     fn causes(&self) -> Vec<String> {

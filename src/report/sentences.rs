@@ -69,9 +69,11 @@ pub fn recovery(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => "has too few finished calls to judge its health".into(),
         Recovery::NoTrouble => "stays healthy".into(),
-        Recovery::Recovers { seconds, after_fault, after_fix } => {
+        Recovery::Recovers { seconds, after_fault, earlier_s, after_fix } => {
             let last = if after_fault.is_some() { " after the last fault" } else { "" };
-            let when = format!("{}{last}", how_soon(*seconds));
+            let earlier =
+                earlier_s.map(|it| format!(" (and in {} after an earlier one)", time(it)));
+            let when = format!("{}{last}{}", how_soon(*seconds), earlier.unwrap_or_default());
             let fix = after_fix.iter().map(|fix| format!(", but only after a fix ({fix})"));
             format!("recovers {when}{}", String::from_iter(fix))
         }
@@ -99,8 +101,8 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => words::NOTHING.into(),
         Recovery::NoTrouble => "no trouble".into(),
-        Recovery::Recovers { seconds, after_fix, .. } => {
-            let when = how_soon(*seconds);
+        Recovery::Recovers { seconds, earlier_s, after_fix, .. } => {
+            let when = earlier_s.map_or(how_soon(*seconds), |it| format!("in up to {}", time(it)));
             if after_fix.is_some() { when + ", by fix" } else { when }
         }
         Recovery::CatchesUp => "each time".into(),
@@ -155,7 +157,6 @@ fn subject(metric: Metric) -> (&'static str, bool) {
         Metric::DuplicateEffects => ("writes that are done twice", true),
         Metric::OptionalLost => ("failed calls to an optional dependency", true),
         Metric::Stranded => ("clients that give up for good", true),
-        Metric::Offline => ("time offline, added up over the clients,", false),
         Metric::ConnectionSkew => ("the fullest instance's connections over the mean", true),
         Metric::ServiceReceived => ("requests", true),
         Metric::LastTenthHarm => ("harm at the end of the run", false),
@@ -202,6 +203,21 @@ pub fn contrast(it: &Change) -> String {
     change(&[it], "")
 }
 
+/// What puts a winner ahead of a variant whose harm is no different.
+pub fn tie(it: &Change) -> String {
+    let ((subject, is_plural), [ours, theirs]) =
+        (subject(it.column.metric), [it.value, it.other_value].map(|figure| value(it, figure)));
+    let whose = match &it.column.scope {
+        Scope::Run | Scope::Judged => String::new(),
+        Scope::Service(name) => format!(" at {name}"),
+        part => format!(" for {}", whose(part)),
+    };
+    let (other, is) = (called(&it.against), if is_plural { "are" } else { "is" });
+    format!(
+        "Harm is about the same with {other}, but there {subject}{whose} {is} {theirs}, not {ours}."
+    )
+}
+
 pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
     let why = match reason {
         Exclusion::Misses { expectation } => format!("it misses the expectation {expectation}"),
@@ -209,6 +225,9 @@ pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
         Exclusion::Unlike { other, mismatch } => match (mismatch, name(other)) {
             (Mismatch::Rules, other) => format!(
                 "it and {other} were saved under different rules, so run the older one again"
+            ),
+            (Mismatch::Objective, other) => format!(
+                "its harm is measured by another `patience` or `judged` than that of {other}"
             ),
             (Mismatch::Repeat, other) => format!("it sent exactly what {other} did"),
             (Mismatch::Faults, other) => {
@@ -365,6 +384,11 @@ pub fn caution(caution: &Caution) -> String {
         Caution::ZoneFull { limit } => {
             format!("the zone of {limit} fills up, so it cannot track every client")
         }
+        Caution::NeverFits { limit, largest, allowance } => format!(
+            "some calls cost more than {limit} ever allows (up to {} against {}), so no retry can get them in",
+            about(*largest),
+            about(*allowance)
+        ),
         Caution::LimitUnused { limit } => format!("{limit} never refuses or delays a request"),
         Caution::BackoffUnused { group } => {
             format!("Retry-After sets every wait of clients.{group}, so its backoff never applies")

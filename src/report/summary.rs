@@ -75,17 +75,17 @@ pub fn is_connected(run: &Run) -> bool {
 }
 
 fn by_variant(run: &Run, comparison: &Comparison) -> Grid {
-    let (served, [heading, latency]) = match is_connected(run) {
-        true => (Stranded, ["gave up", "p99 offline"]),
-        false => (Success, ["success", "p99"]),
+    let ([served, wait], [heading, latency]) = match is_connected(run) {
+        true => ([Stranded, MeanOffline], ["gave up", "offline"]),
+        false => ([Success, CallP99], ["success", "p99"]),
     };
     let mut grid =
         Grid::new(&["variant"], [Harm.label(), heading, "recovers", latency, "attempts/call"]);
     for (variant, all) in run.variants.iter().zip(&comparison.figures) {
-        let [harm, served, p99, attempts] =
-            [Harm, served, CallP99, Amplification].map(|it| cell(all.at(&Scope::Judged), it));
+        let [harm, served, wait, attempts] =
+            [Harm, served, wait, Amplification].map(|it| cell(all.at(&Scope::Judged), it));
         let recovers = sentences::recovery_cell(&Recovery::of(variant, all));
-        grid.push(&[&table::marked_name(run, variant)], [harm, served, recovers, p99, attempts]);
+        grid.push(&[&table::marked_name(run, variant)], [harm, served, recovers, wait, attempts]);
     }
     grid
 }

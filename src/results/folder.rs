@@ -13,8 +13,9 @@ use super::ordered::{OrderedFile, TrialOrder};
 use super::rows::Rows;
 use super::trial_key::TrialKey;
 use super::{
-    ATTEMPTS, EDGES, FORMAT_VERSION, FRAMES, GROUP_TIMESERIES, GROUPS, HEATMAP, LATENCY, LAYERS,
-    REQUESTS, RUN, SERVICE_TIMESERIES, SERVICES, SUMMARY, TIMESERIES, service_tables, tables,
+    ATTEMPTS, CHECKS, EDGES, FORMAT_VERSION, FRAMES, GROUP_TIMESERIES, GROUPS, HEATMAP, LATENCY,
+    LAYERS, REQUESTS, RUN, SERVICE_TIMESERIES, SERVICES, SUMMARY, TIMESERIES, service_tables,
+    tables,
 };
 use crate::engine::lock;
 use crate::metrics::{AttemptLog, Run, Series};
@@ -208,6 +209,9 @@ impl Folder {
 
     fn write_totals(&self, run: &Run) -> Result<(), FolderError> {
         self.write(SUMMARY, &tables::summary(run).into_bytes())?;
+        if run.variants.iter().any(|variant| !variant.checks.is_empty()) {
+            self.write(CHECKS, &tables::checks(run).into_bytes())?;
+        }
         self.write(GROUPS, &tables::groups(run).into_bytes())?;
         self.write(REQUESTS, &tables::requests(run).into_bytes())?;
         self.write(SERVICES, &service_tables::services(run).into_bytes())?;

@@ -24,6 +24,7 @@ const FORMAT_VERSION: u32 = 3;
 
 const RUN: &str = "run.json";
 const SUMMARY: &str = "summary.csv";
+const CHECKS: &str = "checks.csv";
 const GROUPS: &str = "groups.csv";
 const REQUESTS: &str = "requests.csv";
 const SERVICES: &str = "services.csv";

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::rows::Rows;
 use super::trial_key::TrialKey;
 use crate::metrics::{
-    Cell, ClientBin, Engine, Latency, Metric, Run, Scope, Series, VariantRun, band_range_ms,
+    Cell, ClientBin, Engine, Latency, Metric, Run, Scope, Series, Trial, VariantRun, band_range_ms,
 };
 use crate::model::clients::ClientTally;
 use crate::model::server::{ServerTally, Work};
@@ -28,9 +28,18 @@ const SERVER_LEVELS: [&str; 10] = [
 ];
 
 pub fn summary(run: &Run) -> Rows {
+    of_trials(run, |variant| &variant.trials)
+}
+
+pub fn checks(run: &Run) -> Rows {
+    of_trials(run, |variant| &variant.checks)
+}
+
+fn of_trials(run: &Run, trials: fn(&VariantRun) -> &[Trial]) -> Rows {
     let mut rows =
         Rows::with_header(["variant", "seed"].into_iter().chain(Metric::all().map(Metric::name)));
-    for (variant, trial) in run.trials() {
+    let all = run.variants.iter().flat_map(|it| trials(it).iter().map(move |trial| (it, trial)));
+    for (variant, trial) in all {
         let cells = Metric::all().map(|metric| metric.read(run.visibility(), &variant.plan, trial));
         cells.fold(rows.text(&variant.name).count(trial.seed), Rows::figure).end();
     }

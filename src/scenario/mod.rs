@@ -49,6 +49,7 @@ use self::keys::file::{FileKeys, VariantKeys};
 use self::reader::Reader;
 use self::tree::Node;
 use self::validate::validate;
+use crate::metrics::Plan;
 use crate::units::Secret;
 use crate::units::text::printable;
 
@@ -195,7 +196,8 @@ impl Scenario {
             }
         }
         let variants = wanted.into_iter().map(|name| self.variant(name, overrides));
-        let variants = variants.collect::<Result<Vec<_>>>()?;
+        let mut variants = variants.collect::<Result<Vec<_>>>()?;
+        Plan::weigh_alike(variants.iter_mut().map(|variant| &mut variant.plan));
         // The tree's own settings are those before any event.
         let settings = variants.iter().map(|variant| self.reader.settings(&variant.tree));
         let idle = variant::slowest_idle_latency(&settings.collect::<Result<Vec<_>>>()?);

@@ -97,6 +97,13 @@ fn limits(variant: &VariantRun) -> impl Iterator<Item = Caution> {
     servers().take(1).flat_map(|server| &server.limits).filter_map(move |limit| {
         let mut same = servers().flat_map(|it| &it.limits).filter(|it| it.path == limit.path);
         match limit.path.clone() {
+            path if let Some(cost) = limit.cost.filter(|cost| cost.too_large > 0) => {
+                Some(Caution::NeverFits {
+                    limit: path,
+                    largest: cost.largest.into(),
+                    allowance: cost.allowance.into(),
+                })
+            }
             path if limit.evictions > 0 => Some(Caution::ZoneFull { limit: path }),
             path => same
                 .all(|it| it.refused + it.delayed == 0)

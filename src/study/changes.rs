@@ -63,10 +63,9 @@ impl Rivals<'_> {
         let parts = Vec::from_iter(plan.parts().into_iter().map(|part| part.0));
         let services = plan.graph.services.iter().map(|it| Scope::Service(it.name.clone()));
         let workers = services.map(|scope| Column { scope, metric: Metric::FleetTime });
-        let columns = other
-            .for_users(&parts)
-            .into_iter()
-            .chain([Metric::OptionalLost, Metric::ConnectionSkew].map(Column::from));
+        let columns = other.for_users(&parts).into_iter().chain(
+            [Metric::OptionalLost, Metric::ConnectionSkew, Metric::Amplification].map(Column::from),
+        );
         columns
             .chain(workers)
             .filter(|it| other.leads(it))
@@ -103,7 +102,7 @@ impl Rivals<'_> {
         let (connected, calling): (Vec<_>, Vec<_>) = parts.iter().copied().partition(|scope| {
             plan.parts().iter().any(|part| part.0 == **scope && part.1.handshakes)
         });
-        let of_clients = [Metric::Stranded, Metric::Offline].map(|metric| self.whole(metric));
+        let of_clients = [Metric::Stranded, Metric::MeanOffline].map(|metric| self.whole(metric));
         let mut columns = Vec::from_iter(of_clients.into_iter().filter(|it| self.leads(it)));
         if connected.is_empty() || !calling.is_empty() {
             let latency =

@@ -18,6 +18,8 @@ pub enum Mismatch {
     Rules,
     /// One only repeated what another had sent to a real target.
     Repeat,
+    /// They count other calls, or give a wait another weight.
+    Objective,
     Faults,
     Work,
 }
@@ -53,6 +55,7 @@ impl<'a> Tasks<'a> {
             () if ours.plan.rules != theirs.plan.rules => Some(Mismatch::Rules),
             () if ours.same_as.is_some() || theirs.same_as.is_some() => Some(Mismatch::Repeat),
             () if !work.has_same_faults(other) => Some(Mismatch::Faults),
+            () if !ours.plan.measures_harm_like(&theirs.plan) => Some(Mismatch::Objective),
             () if ours.plan.duration != theirs.plan.duration => Some(Mismatch::Work),
             () => (!same_calls || work.has_other_mix(other)).then_some(Mismatch::Work),
         }

@@ -176,6 +176,12 @@ pub enum Caution {
     ZoneFull {
         limit: String,
     },
+    /// Some requests cost more than the limit's whole allowance.
+    NeverFits {
+        limit: String,
+        largest: f64,
+        allowance: f64,
+    },
     LimitUnused {
         limit: String,
     },

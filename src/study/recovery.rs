@@ -16,6 +16,8 @@ pub enum Recovery {
         seconds: f64,
         /// The fault from whose end that is timed, where there are several.
         after_fault: Option<String>,
+        /// The time after an earlier fault, if that is over a second longer.
+        earlier_s: Option<f64>,
         /// The operator's fix, if the trouble lasted until it came.
         after_fix: Option<String>,
     },
@@ -59,6 +61,8 @@ impl Recovery {
             () => Self::Recovers {
                 seconds: figures.get(Metric::RecoveryTime).unwrap_or_default(),
                 after_fault: last_of_several_faults(plan),
+                earlier_s: (figures.get(Metric::SlowestRecovery))
+                    .filter(|slowest| Some(slowest - 1.0) > figures.get(Metric::RecoveryTime)),
                 after_fix: awaited_fix(variant),
             },
         }

@@ -134,7 +134,7 @@ impl Gate {
                     return Err(GateError::OtherFaults(run.variants[b].name.clone()));
                 }
                 Some(Mismatch::Work) => gate.other_work.push(b),
-                Some(Mismatch::Repeat) | None => {}
+                Some(Mismatch::Repeat | Mismatch::Objective) | None => {}
             }
             let scopes = shared_scopes(&run.variants[a].plan, &run.variants[b].plan);
             gate.other_objective.extend(scopes.iter().any(|scope| !scope.is_alike).then_some(b));
