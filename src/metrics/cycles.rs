@@ -13,6 +13,8 @@ use crate::units::Nanos;
 pub struct Cycles {
     window: Nanos,
     period: Nanos,
+    /// Whether some clients all call once. Such a herd is a fault that no event marks.
+    pub has_herd: bool,
 }
 
 impl Cycles {
@@ -21,9 +23,8 @@ impl Cycles {
         let is_herd = |it: &GroupSpec| {
             matches!(it.arrival, Arrival::Once { .. }) && u64::from(it.count) >= FEW_CALLS
         };
-        // Such a herd is a fault that no event marks.
         if settings.groups.iter().any(is_herd) {
-            return Self::default();
+            return Self { has_herd: true, ..Self::default() };
         }
         let window = |limit: &LimitSpec| match &limit.rule {
             LimitRule::Quota(quota) => quota.window,
@@ -37,6 +38,7 @@ impl Cycles {
         let goes_on = settings.groups.iter().filter(|group| group.until >= duration);
         let comes_round = |length: &Nanos| *length < duration;
         Self {
+            has_herd: false,
             window: settings.all_limits().map(window).filter(comes_round).max().unwrap_or_default(),
             period: goes_on.map(period).filter(comes_round).max().unwrap_or_default(),
         }

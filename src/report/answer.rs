@@ -4,7 +4,7 @@ use super::document::Statement;
 use super::sentences::{self, capitalised};
 use super::words::{self, called, list, name};
 use super::{notes, observed, statuses};
-use crate::metrics::{Metric, Run, VariantRun};
+use crate::metrics::{Metric, Run, Scope, VariantRun};
 use crate::study::changes::Change;
 use crate::study::finding::{Finding, Withheld};
 use crate::study::recovery::Recovery;
@@ -228,12 +228,16 @@ impl Answer<'_> {
         };
         let left = self.verdict.findings.iter().filter_map(|finding| match finding {
             Finding::Figure { variant, column, value, .. } if variant != self.baseline() => {
-                let is_told = self.prices().any(|cost| cost.column == *column);
-                (!is_told).then(|| format!("{}.", capitalised(&sentences::figure(column, *value))))
+                let is_told =
+                    self.prices().any(|it| (&it.variant, &it.column) == (variant, column));
+                let sentence = format!("{}.", capitalised(&sentences::figure(column, *value)));
+                (!is_told).then(|| {
+                    if variants.len() > 1 { self.with(variant, &sentence) } else { sentence }
+                })
             }
             _ => None,
         });
-        let costs = Vec::from_iter(left.chain(variants.iter().flat_map(of)));
+        let costs = Vec::from_iter(left.chain(variants.iter().take(MOST_OUTCOMES).flat_map(of)));
         let is_change = variants.iter().all(|it| it != self.baseline());
         if costs.is_empty() && is_change { vec!["None that is clear.".into()] } else { costs }
     }
@@ -248,8 +252,12 @@ impl Answer<'_> {
             Finding::Failures { share, .. } if statuses::say_it_all(run) && *share < 1.0 => {
                 Vec::new()
             }
-            Finding::Failures { failure, share, limit, .. } => {
-                vec![sentences::failures(*failure, *share, limit.as_deref())]
+            Finding::Failures { whose, failure, share, limit, .. } => {
+                let clause = sentences::failures(*failure, *share, limit.as_deref());
+                vec![match whose {
+                    Scope::Run | Scope::Judged => clause,
+                    part => format!("for {}, {clause}", words::whose(part)),
+                }]
             }
             Finding::Waves { waves, period_s, height_per_s, .. } => {
                 vec![sentences::waves(*waves, *period_s, *height_per_s)]

@@ -82,11 +82,8 @@ pub fn recovery(recovery: &Recovery) -> String {
         Recovery::InSomeSeeds { recovered, seeds } => {
             format!("ends healthy in only {recovered} of {seeds} seeds")
         }
-        Recovery::Except { parts, sheddable: true } => {
+        Recovery::Except { parts, .. } => {
             format!("ends healthy but for {}", list(parts.iter().map(whose)))
-        }
-        Recovery::Except { parts, sheddable: false } => {
-            format!("does not recover for {}", list(parts.iter().map(whose)))
         }
         Recovery::Never => "does not recover".into(),
     }
@@ -285,6 +282,10 @@ pub fn trouble(
         State::Down { up_share } => {
             format!("the instances of {service} are down {} of the time", share(1.0 - up_share))
         }
+        State::PoolFull { ref pool, waiting_share } => format!(
+            "the pool from {service} to {pool} is too small: {} of the calls under way wait for a connection",
+            share(waiting_share)
+        ),
         State::Stalled => format!("{service} starts no work"),
         State::Refuses { share: refused } => {
             format!("{service} refuses {} of its requests", share(refused))

@@ -24,7 +24,7 @@ impl Document {
         // A table too long for any screen is no reason to cut the answer.
         let room = if room < 2 * self.answer.len() { LINES } else { room };
         let answer: String =
-            fitted(&self.answer, room).iter().map(|line| format!("{line}\n")).collect();
+            fitted(&self.answer, WIDTH, room).iter().map(|line| format!("{line}\n")).collect();
         format!("{}\n\n{answer}{blocks}", self.title_line())
     }
 
@@ -57,14 +57,14 @@ impl Block {
 }
 
 /// Each sentence starts a line if there is room. If not they run on, and then the least go.
-fn fitted(answer: &[Statement], room: usize) -> Vec<String> {
+pub fn fitted(answer: &[Statement], width: usize, room: usize) -> Vec<String> {
     let mut counts = Vec::from_iter(answer.iter().map(|it| it.sentences.len()));
-    let spaced = lines(answer, &counts, WIDTH, "\n");
+    let spaced = lines(answer, &counts, width, "\n");
     if spaced.len() <= room {
         return spaced;
     }
     loop {
-        let packed = lines(answer, &counts, WIDTH, " ");
+        let packed = lines(answer, &counts, width, " ");
         let surplus = |at: &usize| (counts[*at] as isize - answer[*at].kept as isize, counts[*at]);
         let longest = (0..answer.len()).filter(|at| counts[*at] > 1).max_by_key(surplus);
         match longest.filter(|_| packed.len() > room) {

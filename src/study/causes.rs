@@ -2,6 +2,7 @@
 
 use super::diagnosis::{Diagnosis, State};
 use super::finding::{Failure, Finding};
+use super::recovery::Recovery;
 use crate::metrics::{Column, Figures, Metric, Scope, VariantRun};
 use crate::model::clients::ClientTally;
 use crate::model::server::LimitCount;
@@ -13,9 +14,14 @@ const MANY_RETRIES: f64 = 1.3;
 /// The deepest cause first.
 pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {
     let name = || variant.name.clone();
-    let failures = failures(variant);
+    // Where only some calls stay in trouble, theirs are the failures that matter.
+    let whose = match Recovery::of(variant, figures) {
+        Recovery::Except { mut parts, .. } if parts.len() == 1 => parts.remove(0),
+        _ => variant.plan.judged_scope(),
+    };
+    let (failures, judged) = (failures(variant, whose), tally(variant, &Scope::Judged));
     let is_limit = matches!(failures, Some(Finding::Failures { limit: Some(_), .. }));
-    let were_refused = judged(variant).refusals * 2 > judged(variant).failed();
+    let were_refused = judged.refusals * 2 > judged.failed();
     // The refusals of a limit are told once, and those of callers that are not judged not at all.
     let diagnosis =
         Diagnosis::of(variant).filter(|it| match it.root.as_ref().map(|it| &it.state) {
@@ -47,20 +53,21 @@ pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {
 }
 
 /// Over the run's own seeds.
-fn judged(variant: &VariantRun) -> ClientTally {
-    variant
-        .trials
-        .iter()
-        .filter_map(|it| Scope::Judged.calls(&variant.plan, it))
-        .map(|it| it.tally)
-        .sum()
+fn tally(variant: &VariantRun, whose: &Scope) -> ClientTally {
+    variant.trials.iter().filter_map(|it| whose.calls(&variant.plan, it)).map(|it| it.tally).sum()
 }
 
-fn failures(variant: &VariantRun) -> Option<Finding> {
-    let tally = judged(variant);
+fn failures(variant: &VariantRun, whose: Scope) -> Option<Finding> {
+    let tally = tally(variant, &whose);
     let finding = |(failure, count): (Failure, u64), of: u64, limit| {
         let (variant, share) = (variant.name.clone(), count as f64 / of as f64);
-        (share >= MANY).then_some(Finding::Failures { variant, failure, share, limit })
+        (share >= MANY).then_some(Finding::Failures {
+            variant,
+            whose: whose.clone(),
+            failure,
+            share,
+            limit,
+        })
     };
     let unsent =
         [(Failure::Breaker, tally.gave_up_breaker), (Failure::ClientLimit, tally.gave_up_throttle)];
@@ -68,8 +75,7 @@ fn failures(variant: &VariantRun) -> Option<Finding> {
         return finding(most, tally.calls, None);
     }
     // Only the histograms, which are of all groups together, tell every status apart.
-    let ends =
-        variant.latency.attempts.iter().filter(|_| variant.plan.judged_scope() == Scope::Run);
+    let ends = variant.latency.attempts.iter().filter(|_| whose == Scope::Run);
     let failed = ends.filter(|it| !it.0.is_success());
     let statuses = failed.filter_map(|it| Some((Failure::Status(it.0.status()?), it.1.count())));
     let classes = [
@@ -84,8 +90,8 @@ fn failures(variant: &VariantRun) -> Option<Finding> {
     finding(most, tally.ended(), refusing_limit(variant, &tally, most.1))
 }
 
-/// A limit whose refusals must be over half of so many of the judged calls' failures.
-fn refusing_limit(variant: &VariantRun, judged: &ClientTally, failures: u64) -> Option<String> {
+/// A limit whose refusals must be over half of so many of some calls' failures.
+fn refusing_limit(variant: &VariantRun, of_them: &ClientTally, failures: u64) -> Option<String> {
     let servers = || variant.trials.iter().filter_map(|trial| trial.server.as_ref());
     let refused_by = |path: &str| -> u64 {
         servers().flat_map(|it| &it.limits).filter(|it| it.path == path).map(|it| it.refused).sum()
@@ -98,11 +104,15 @@ fn refusing_limit(variant: &VariantRun, judged: &ClientTally, failures: u64) -> 
         })
         .sum();
     let dry_run: u64 = servers().map(|it| it.totals.tally.dry_run_refusals).sum();
-    // The least that it can have made, were all other refusals among them.
+    // Those that nothing counts, such as of maintenance, show only at the clients.
+    let uncounted = tally(variant, &Scope::Run).refusals.saturating_sub(refusals);
+    // The least that it can have made, were all other failures among them. A dependency's refusals
+    // may reach the clients as anything.
     let is_the_cause = |limit: &&LimitCount| {
-        let others =
-            refusals + dry_run - refused_by(&limit.path) + (judged.failed() - judged.refusals);
-        failures.saturating_sub(others) * 2 > failures
+        let (own, not_refused) = (refused_by(&limit.path), of_them.failed() - of_them.refusals);
+        let others = refusals - own + dry_run + uncounted + not_refused;
+        failures.saturating_sub(others).min(own) * 2 > failures
+            && !limit.path.starts_with("services.")
     };
     servers().next()?.limits.iter().find(is_the_cause).map(|limit| limit.path.clone())
 }

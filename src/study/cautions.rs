@@ -34,7 +34,8 @@ fn in_most_seeds(variant: &VariantRun, holds: impl Fn(&Trial) -> Option<bool>) -
 
 /// The objective may ask more of some calls than they ever get.
 fn before_fault(variant: &VariantRun) -> Option<Caution> {
-    let first = variant.plan.faults().map(|fault| fault.at).min()?;
+    let first = variant.plan.faults().map(|fault| fault.at).min();
+    let first = first.filter(|_| !variant.plan.cycles.has_herd)?;
     let is_unhealthy = |part: &Scope| {
         in_most_seeds(variant, |it| {
             Some(part.calls(&variant.plan, it)?.health?.first_breach? < first)

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::comparison::Comparison;
-use crate::metrics::{Column, FEW_CALLS, Metric, Run, Scope};
+use crate::metrics::{Column, Metric, Run, Scope};
 
 /// A figure in which two variants clearly differ.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -81,10 +81,7 @@ impl Rivals<'_> {
     /// Where users may feel that ours is better: for all if that holds of each part, or else by part.
     fn for_users(&self, parts: &[Scope]) -> Vec<Column> {
         let plan = &self.run.variants[self.ours].plan;
-        let has_calls = |scope: &&Scope| {
-            let calls = Column { scope: (*scope).clone(), metric: Metric::CallCount };
-            self.comparison.get(self.ours, &calls) >= Some(FEW_CALLS as f64)
-        };
+        let has_calls = |scope: &&Scope| self.comparison.has_enough(self.ours, scope);
         let mut parts = Vec::from_iter(parts.iter().filter(has_calls));
         parts.sort_by_key(|scope| plan.priority(scope));
         let leading = |metric| {

@@ -1,7 +1,9 @@
 //! A run's variants side by side, and whether one is clearly better than another in some figure.
 
 use super::contenders::{Mismatch, Tasks};
-use crate::metrics::{Column, Difference, Engine, Figures, Harm, Metric, Run, mean};
+use crate::metrics::{
+    Column, Difference, Engine, FEW_CALLS, Figures, Harm, Metric, Run, Scope, mean,
+};
 
 /// Variants are named by their place in the run.
 #[derive(Clone, Debug)]
@@ -56,6 +58,13 @@ impl Comparison {
 
     pub fn get(&self, variant: usize, column: &Column) -> Option<f64> {
         self.figures[variant].at(&column.scope).get(column.metric)
+    }
+
+    /// Whether some calls are enough to tell anything by. Connected clients count though they make none.
+    pub(super) fn has_enough(&self, variant: usize, scope: &Scope) -> bool {
+        let figures = self.figures[variant].at(scope);
+        figures.get(Metric::CallCount) >= Some(FEW_CALLS as f64)
+            || figures.get(Metric::ConnectedShare).is_some()
     }
 
     pub fn harm(&self, variant: usize) -> Option<f64> {

@@ -61,6 +61,11 @@ pub enum State {
     Blocked {
         blocked_share: f64,
     },
+    /// Most of its calls to another service wait for a connection, though that service has room.
+    PoolFull {
+        pool: String,
+        waiting_share: f64,
+    },
     Down {
         up_share: f64,
     },
@@ -206,11 +211,19 @@ impl Search<'_> {
                     let main = edges.iter().filter(|it| {
                         it.1 > 0.0 && to_the_same(it.0).map(|it| it.1).sum::<f64>() >= MOST * total
                     });
-                    let main = main.max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|it| onward(it.0));
-                    main.map_or(here(otherwise), |it| Trace {
-                        path: [&[service], &it.path[..]].concat(),
-                        state: it.state.clone(),
-                    })
+                    match main
+                        .max_by(|a, b| a.1.total_cmp(&b.1))
+                        .and_then(|it| Some((it.0, onward(it.0)?)))
+                    {
+                        Some((edge, next)) if let Some(pool) = self.full_pool(edge, next) => {
+                            here(Some(pool))
+                        }
+                        Some((_, next)) => Trace {
+                            path: [&[service], &next.path[..]].concat(),
+                            state: next.state.clone(),
+                        },
+                        None => here(otherwise),
+                    }
                 }
                 Some(Step::Own(state)) => here(Some(state)),
                 None => here(None),
@@ -218,6 +231,17 @@ impl Search<'_> {
             traces[service] = Some(trace);
         }
         traces.into_iter().next()?
+    }
+
+    /// A full pool is only a symptom if what lies beyond it is in trouble itself.
+    fn full_pool(&self, edge: usize, beyond: &Trace) -> Option<State> {
+        let (load, to) = (&self.period.edges[edge], self.graph.edges[edge].to);
+        let has_room = matches!(beyond.state, None | Some(State::Slow { .. }))
+            && self.period.services[to].queued < 1.0;
+        let (pool, waiting_share) =
+            (self.graph.services[to].name.clone(), load.pool_waiting / load.open);
+        (has_room && load.pool_waiting >= 1.0 && waiting_share >= MOST)
+            .then_some(State::PoolFull { pool, waiting_share })
     }
 
     fn longest_queue(&self, path: &[usize]) -> Option<Queue> {

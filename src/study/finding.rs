@@ -22,7 +22,7 @@ pub enum Finding {
     #[non_exhaustive]
     Best {
         variants: Vec<String>,
-        /// Whether every variant that was ranked is among them.
+        /// Whether every variant that met the same work and faults is among them.
         all_level: bool,
         /// False with one seed, when chance could explain any difference.
         tested: bool,
@@ -52,10 +52,12 @@ pub enum Finding {
         #[serde(flatten)]
         diagnosis: Diagnosis,
     },
-    /// How over half of the judged calls' failed attempts ended.
+    /// How over half of some calls' failed attempts ended.
     #[non_exhaustive]
     Failures {
         variant: String,
+        /// The judged calls, or the one part of them that does not recover.
+        whose: Scope,
         failure: Failure,
         /// Of all their attempts, or for a failure before any attempt, of their calls.
         share: f64,

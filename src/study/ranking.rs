@@ -5,7 +5,7 @@
 
 use super::comparison::{Comparison, Lead};
 use crate::metrics::expect::Expectation;
-use crate::metrics::{Column, FEW_CALLS, Harm, Metric, Run, Scope};
+use crate::metrics::{Column, Harm, Metric, Run, Scope};
 use crate::model::settings::Priority;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -145,10 +145,7 @@ impl Judge<'_> {
 
     /// The judged parts of a variant that have calls enough to tell.
     pub fn parts(&self, variant: usize) -> impl Iterator<Item = Scope> {
-        let has_calls = move |scope: &Scope| {
-            let calls = self.comparison.figures[variant].at(scope).get(Metric::CallCount);
-            calls >= Some(FEW_CALLS as f64)
-        };
+        let has_calls = move |scope: &Scope| self.comparison.has_enough(variant, scope);
         self.run.variants[variant].plan.judged_parts().map(|part| part.0).filter(has_calls)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::metrics::{Figures, Health, Metric, Plan, Scope, VariantRun};
+use crate::metrics::{Figures, Health, Metric, Objective, Plan, Scope, VariantRun};
 use crate::model::settings::Priority;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -10,7 +10,7 @@ use crate::model::settings::Priority;
 pub enum Recovery {
     /// The run was too short, or had too few calls, to tell.
     Unknown,
-    /// It was never unhealthy.
+    /// It was never unhealthy, and meets its objective.
     NoTrouble,
     Recovers {
         seconds: f64,
@@ -47,6 +47,13 @@ impl Recovery {
         let others = Vec::from_iter(parts().filter(|it| !failing.contains(it) && is_told(it)));
         let others_do = others.iter().all(|it| figures.at(it).always_recovers());
         let recovered = seeds.iter().filter(|seed| seed.1 == 1.0).count();
+        // A small group's budget can absorb an outage that still costs it its objective.
+        let is_met = |(scope, objective): (Scope, &Objective)| {
+            figures
+                .at(&scope)
+                .get(Metric::OnTime)
+                .is_none_or(|share| share >= objective.success - 1e-9)
+        };
         match () {
             () if seeds.is_empty() => Self::Unknown,
             () if !failing.is_empty() && !others.is_empty() && others_do => Self::Except {
@@ -56,7 +63,11 @@ impl Recovery {
             () if recovered == 0 => Self::Never,
             () if recovered < seeds.len() => Self::InSomeSeeds { recovered, seeds: seeds.len() },
             () if figures.always_falls_behind() => Self::FallsBehind,
-            () if figures.get(Metric::Unhealthy) == Some(0.0) => Self::NoTrouble,
+            () if figures.get(Metric::Unhealthy) == Some(0.0)
+                && plan.judged_parts().all(is_met) =>
+            {
+                Self::NoTrouble
+            }
             () if figures.get(Metric::Recurrences).is_some() => Self::CatchesUp,
             () => Self::Recovers {
                 seconds: figures.get(Metric::RecoveryTime).unwrap_or_default(),

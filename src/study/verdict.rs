@@ -1,15 +1,12 @@
 //! All that is concluded of a run, as findings: what is best, what that costs, and what went wrong.
 
 use super::changes::{Change, Rivals};
-use super::comparison::Comparison;
+use super::comparison::{Comparison, Lead};
 use super::finding::{Connected, Exclusion, Finding, Outcome, Withheld};
 use super::ranking::{Judge, LeftOut, Ranking};
 use super::recovery::Recovery;
 use super::{causes, cautions};
 use crate::metrics::{Column, Figures, Metric, Run, Scope, VariantRun};
-
-/// Of several that are level, so many have their gains and costs told.
-const MOST_TOLD: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
@@ -128,20 +125,21 @@ impl Decision<'_> {
 
     fn best(&self) -> Vec<Finding> {
         let (Ranking { order, best, .. }, baseline) = (self.ranking, self.comparison.contenders[0]);
+        let is_unsure = |a, b| self.comparison.lead_of(a, b, &Metric::Harm.into()) == Lead::Unsure;
         let mut findings = vec![Finding::Best {
             variants: best.iter().map(|one| self.name(*one)).collect(),
             all_level: best.len() == self.comparison.contenders.len(),
             tested: self.comparison.is_tested(),
-            unsure: best.len() > 1 && self.ranking.is_unsure(self.comparison),
+            unsure: best.iter().any(|a| best.iter().any(|b| is_unsure(*a, *b))),
             decided_by: self.decider(best[0]),
         }];
         let runner_up = order.iter().copied().find(|one| !best.contains(one));
-        for &one in best.iter().take(MOST_TOLD) {
+        for &one in best {
             // The baseline is what the reader runs today; if that is best, the next is the question.
             let rival = Some(baseline).filter(|it| *it != one).or(runner_up);
             let gains = rival.map(|it| self.rivals(one, it).gains()).unwrap_or_default();
             let mut costs = rival.map(|it| self.rivals(one, it).costs()).unwrap_or_default();
-            if let Some(next) = runner_up.filter(|it| Some(*it) != rival && best.len() == 1) {
+            if let Some(next) = runner_up.filter(|it| Some(*it) != rival) {
                 let is_new = |it: &Change| costs.iter().all(|told| told.column != it.column);
                 costs.extend(Vec::from_iter(
                     self.rivals(one, next).costs().into_iter().filter(is_new),
@@ -149,7 +147,7 @@ impl Decision<'_> {
             }
             findings.extend(gains.into_iter().map(Finding::Gain));
             findings.extend(costs.into_iter().map(Finding::Cost));
-            findings.extend(self.left_failing(one).filter(|_| best.len() == 1 && one != baseline));
+            findings.extend(self.left_failing(one).filter(|_| one != baseline));
         }
         findings
     }
@@ -198,7 +196,7 @@ impl Decision<'_> {
         } else {
             Withheld::NothingSent
         };
-        let changes = others.iter().take(MOST_TOLD).flat_map(|one| {
+        let changes = others.iter().flat_map(|one| {
             let rivals = self.rivals(*one, baseline);
             let costs = rivals.costs().into_iter().map(Finding::Cost);
             rivals.gains().into_iter().map(Finding::Gain).chain(costs)

@@ -72,7 +72,8 @@ pub fn percentiles(run: &Run, comparison: &Comparison) -> Option<Chart> {
     let subtitle = "From the median up. A curve ends where its samples do.";
     let mut canvas = Canvas::new("percentiles.svg", &title, subtitle);
     let names = run.variants.iter().zip(&comparison.figures).map(|(variant, figures)| {
-        format!("{} (success {})", variant.name, words::figure(figures, Metric::Success))
+        let success = words::figure(figures, Metric::Success);
+        format!("{} (success {success})", table::marked_name(run, variant)).trim_start().into()
     });
     canvas.legend((0..).map(line_style).zip(names));
     let plot = Plot { area: canvas.panels(1)[0], x_axis, y_axis };

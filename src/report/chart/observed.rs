@@ -43,10 +43,13 @@ pub fn chart(run: &Run) -> Option<Chart> {
     if all.is_empty() || variant.series.clients.is_empty() {
         return None;
     }
-    let subtitle = format!(
-        "Each dot is a point of the export. The line is the first seed of {}.",
-        variant.name
-    );
+    let whose = if run.variants.len() == 1 {
+        "the model"
+    } else {
+        crate::report::words::name(&variant.name)
+    };
+    let subtitle =
+        format!("Each dot is a point of the export. The line is the first seed of {whose}.");
     let mut canvas = Canvas::new("observed.svg", "What was observed, and the model", &subtitle);
     canvas.legend(legend_for("observed"));
     let x_axis = &Axis::time(variant.plan.duration.secs());

@@ -31,7 +31,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, mut area: Rect) -> FrameLayou
         let page = take_left(&mut area, PROSE_WIDTH + 2 * margin);
         bars(ctx, cells, std::mem::replace(&mut area, page));
     }
-    let lines = page(ctx, area.width.min(PROSE_WIDTH)).lines;
+    let lines = page(ctx, area.width.min(PROSE_WIDTH), area.height).lines;
     let overflows = lines.len() > area.height.into();
     let more = take_bottom(&mut area, overflows.into());
     let hidden_lines = lines.len().saturating_sub(area.height.into());
@@ -45,7 +45,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, mut area: Rect) -> FrameLayou
     FrameLayout { hidden_lines, ..FrameLayout::default() }
 }
 
-fn page(ctx: &ViewContext, width: u16) -> Page {
+fn page(ctx: &ViewContext, width: u16, height: u16) -> Page {
     let (run, comparison) = (&ctx.index.run, ctx.index.comparison());
     let is_live = ctx.state.is_live();
     let mut page = Page { lines: Vec::new(), width };
@@ -55,7 +55,9 @@ fn page(ctx: &ViewContext, width: u16) -> Page {
         page.prose(&standing(ctx), BOLD);
         page.prose("The figures are those so far. The verdict comes when the run ends.", MUTED);
     } else {
-        let lines = terminal::answer_lines(&answer::statements(run, &verdict), width.into());
+        // The first table must be in sight, with its headings and the gaps around it.
+        let room = usize::from(height).saturating_sub(run.variants.len().min(6) + 5);
+        let lines = terminal::fitted(&answer::statements(run, &verdict), width.into(), room);
         let first = if run.is_valid() { BOLD } else { ALARM };
         page.lines
             .extend(lines.into_iter().zip([first].into_iter().chain(std::iter::repeat(PLAIN))));
@@ -91,7 +93,10 @@ fn page(ctx: &ViewContext, width: u16) -> Page {
     }
     if !is_live {
         page.gap();
-        notes::remarks(run).iter().for_each(|remark| page.prose(remark, MUTED));
+        [notes::remarks(run), notes::cautions(run)]
+            .concat()
+            .iter()
+            .for_each(|remark| page.prose(remark, MUTED));
     }
     while page.lines.pop_if(|line| line.0.is_empty()).is_some() {}
     page

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 
 use super::{FrameLayout, ViewContext};
 use crate::metrics::EventMark;
+use crate::scenario::BASE;
 use crate::tui::index::VariantView;
 use crate::tui::paint::{
     GAP, Phrase, RowWriter, take_bottom, take_left, take_right, take_top, text, time_axis,
@@ -143,7 +144,10 @@ impl<'a> Panes<'a> {
         let mut writer = RowWriter::new(cells, row);
         let style =
             if self.ctx.controls.selected == Some(variant.number) { SELECTED } else { BOLD };
-        writer.left_in(self.name_width, &variant.name, style).skip(GAP);
+        let is_unnamed = self.ctx.index.run.variants.len() == 1 && variant.name == BASE;
+        writer
+            .left_in(self.name_width, if is_unnamed { "" } else { &variant.name }, style)
+            .skip(GAP);
         writer
     }
 
