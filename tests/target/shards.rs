@@ -185,7 +185,7 @@ fn a_late_shard_is_not_valid_and_shards_of_other_runs_are_refused_by_name() {
 fn shards_that_sent_other_requests_are_refused_and_no_folder_confirms_a_guess() {
     let (app, past) = (App::new(ok), in_seconds(-60));
     let text = "duration = '100ms'\nclients.a = { arrival = 'once', count = 2 }
-        requests.w = { path = '/x?u={{user}}&t={{token}}', headers.x-own = 'one' }";
+        requests.w = { path = '/x?u={{user}}&t={{token}}' }";
     let key = "--shard-key=0123456789abcdef";
     // All but the first are shard 2, and differ from it in these arguments or in this --data.
     let cases: [(&[&str], &str, &str); 13] = [
@@ -202,7 +202,7 @@ fn shards_that_sent_other_requests_are_refused_and_no_folder_confirms_a_guess() 
         (&[key], "a\nz", "other values in the column user of --data"),
         (&[key, "--var", "token=two"], "a\nb", "another value of --var token"),
         (&[key, "-H", "Accept: text/plain"], "a\nb", "another value of the header accept"),
-        (&[key, "--set", "requests.w.headers.x-own=two"], "a\nb", "x-own"),
+        (&[key, "--set", "requests.w.headers.x-own=two"], "a\nb", "in request `w`"),
         (&["--shard-key=fedcba9876543210"], "a\nb", "another --shard-key"),
         (&[], "a\nb", "another --shard-key"),
         (&["--var", "token=two", "-H", "Accept: text/plain"], "c\nd", "another --shard-key"),
@@ -213,12 +213,22 @@ fn shards_that_sent_other_requests_are_refused_and_no_folder_confirms_a_guess() 
         fs::write(bench.path("users.csv"), format!("user\n{rows}\n")).unwrap();
         let (shard, url) = (if number == 0 { "1/2" } else { "2/2" }, app.url(""));
         let args = ["--shard", shard, "--start-at", &past, "--target", &url, "--var", "token=one"];
-        running.push(bench.start("run", &[&args[..], &["--data", "users.csv"], more].concat()));
+        running.push(
+            bench.start(
+                "run",
+                &[
+                    &args[..],
+                    &["--data", "users.csv", "--set", "requests.w.headers.x-own=one"],
+                    more,
+                ]
+                .concat(),
+            ),
+        );
     }
     running.into_iter().for_each(|shard| assert_eq!(shard.wait().code, Some(3)));
     for (number, ((.., words), bench)) in cases.iter().zip(&benches).enumerate().skip(1) {
         let (code, said) = merge(&[bench, &benches[0]]);
-        let says = said.contains(words) || (*words == "x-own" && said.contains("request `w`"));
+        let says = said.contains(words);
         assert!(code == Some(if number == 1 { 3 } else { 2 }) && says, "{words}: {said}");
     }
     let [.., right, wrong] = benches.each_ref().map(|it| it.text("out/shard/manifest.json"));
