@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use super::common::{self, ScenarioArgs, StudyFolder};
-use super::exit::{CommandResult, Exit, notify, print};
+use super::exit::{CommandResult, Exit, print};
 use crate::metrics::Engine;
+use crate::report::document::{Block, Detail};
 use crate::report::fit as report;
 use crate::study::fit::{Conclusion, Question};
 use crate::units::Share;
+use crate::units::text::printable;
 
 const CSV: &str = "fit.csv";
 const FITTED: &str = "fitted.toml";
@@ -36,6 +38,9 @@ pub struct Args {
     /// Write the results to exactly this folder [default: results/<scenario>-fit-<time>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Print the other tables too
+    #[arg(long)]
+    details: bool,
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -63,15 +68,17 @@ pub fn main(args: &Args) -> CommandResult {
     };
 
     let kept: Vec<_> = variants.iter().map(|it| (it.name.as_str(), input.overrides)).collect();
-    let fitted = report::preface(&fit, &empty.info) + &fit.scenario.to_toml(&kept)?;
+    let fitted = report::preface(&fit) + &fit.scenario.to_toml(&kept)?;
     let written = (folder.write(FITTED, fitted.as_bytes()))
         .and_then(|()| folder.write(CSV, &report::estimates_csv(&fit)))
         .and_then(|()| folder.write("candidates.csv", &report::candidates_csv(&fit)));
-    print(&report::text(&fit, &empty.info))?;
+    let mut document = report::document(&fit, &empty.info);
+    let files = document.files();
+    let path = printable(&folder.path().join(FITTED).to_string_lossy());
+    document.blocks.insert(1, Block::Code(format!("Model:  {path}\n")));
+    print(&document.text(if args.details { Detail::All } else { Detail::Screen }))?;
     written?;
-    let path = folder.path().join(FITTED);
-    folder.finish(report::document(&fit, &empty.info).files())?;
-    notify(format_args!("Model:   {}", path.display()));
+    folder.finish(files)?;
     Ok(match fit.conclusion {
         Conclusion::NothingFits(_) => Exit::ExpectationMissed,
         Conclusion::Fits | Conclusion::Stopped => common::done_unless_signalled(),

@@ -58,7 +58,9 @@ impl ProgressDisplay {
         let (made, left) = (self.done - self.since.1, self.total.saturating_sub(self.done));
         let seconds = (now - self.since.0).as_secs_f64() * left as f64 / made as f64;
         match Duration::try_from_secs_f64(seconds) {
-            Ok(time) if left > 0 => format!("{percent}, about {} left", HumanDuration(time)),
+            Ok(time) if time >= QUIET_FOR => {
+                format!("{percent}, about {} left", HumanDuration(time))
+            }
             _ => percent,
         }
     }

@@ -1,78 +1,78 @@
 //! What `fit` found, and how far to believe it.
 
-use super::chart;
 use super::document::{Block, Document, Statement};
-use super::grid::{Grid, wrapped};
-use super::words::{counted, list, quoted};
-use super::{observed, page, table, terminal};
+use super::grid::{Grid, WIDTH};
+use super::words::{self, counted, list};
+use super::{chart, observed, page, table, terminal};
 use crate::metrics::RunInfo;
 use crate::results::rows::Rows;
 use crate::study::Comparison;
-use crate::study::fit::{Certainty, Conclusion, Estimate, Fit, Ranking};
+use crate::study::fit::{Certainty, Conclusion, Estimate, Fit, Miss, Ranking};
+use crate::study::smaller::Scale;
 use crate::units::text::printable;
 
 const RANKINGS: &str =
     "The best variant under the best fit, and under those at the ends of the ranges";
 
-fn range(estimate: &Estimate) -> Option<String> {
-    let (low, high) = estimate.range?;
-    Some(format!("{} to {}", estimate.unknown.text(low), estimate.unknown.text(high)))
-}
-
-fn verdict(fit: &Fit, info: &RunInfo) -> Vec<Statement> {
-    let is_unsettled = |it: &&Estimate| it.certainty() == Some(Certainty::Unsettled);
-    let (headline, mut details): (String, Vec<String>) = match &fit.conclusion {
-        Conclusion::Stopped => (
-            "PARTIAL: the search was stopped.".into(),
-            vec!["These are the best values so far. Whether they fit was not judged.".into()],
-        ),
+fn answer(fit: &Fit) -> Vec<Statement> {
+    let apart = fit.run.as_ref().and_then(observed::sentence);
+    let result =
+        |headline: &str| Statement::new("Fit", [headline.into()].into_iter().chain(apart.clone()));
+    let mut answer = match &fit.conclusion {
+        Conclusion::Stopped => vec![result(
+            "PARTIAL: the search was stopped. These are the best values so far, and whether they fit was not judged.",
+        )],
         Conclusion::NothingFits(missed) => {
-            let missed = list(missed.iter().map(|at| info.observed[*at].column.name()));
-            let details = [
-                format!("The nearest values miss {missed} by more than chance and the tolerance explain, so do not trust what this model predicts."),
-                "Either a true value is outside its range, or the model lacks something that the incident had.".into(),
-            ];
-            ("Nothing in these ranges fits what was observed.".into(), details.into())
-        }
-        Conclusion::Fits => {
-            let headline = match fit.estimates.iter().filter(is_unsettled).count() {
-                0 => "The model fits what was observed.".into(),
-                open => format!(
-                    "The model fits what was observed, but the data leave {} open.",
-                    counted(open, "setting")
+            let cause = "Either a true value is outside its range, or the model lacks something that the incident had.";
+            vec![
+                result(
+                    "Nothing in these ranges fits what was observed, so do not trust what this model predicts.",
                 ),
-            };
-            (headline, fit.estimates.iter().filter_map(doubt).collect())
+                Statement::new("Miss", missed.iter().map(|it| miss(it, fit))),
+                Statement::new("Why", [cause.into()]),
+            ]
         }
+        Conclusion::Fits => vec![
+            result("The model fits what was observed."),
+            Statement::new("Open", doubts(&fit.estimates)).keeping(2),
+            Statement::new("Best", agreement(&fit.rankings)),
+        ],
     };
-    details.extend(fit.run.as_ref().and_then(observed::sentence));
-    details.extend(agreement(&fit.rankings));
-    vec![Statement::new("Result", [headline].into_iter().chain(details))]
+    answer.retain(|statement| !statement.sentences.is_empty());
+    answer
 }
 
-fn doubt(estimate: &Estimate) -> Option<String> {
-    let (path, range) = (&estimate.unknown.path, range(estimate)?);
-    match estimate.certainty()? {
-        Certainty::Settled => None,
-        Certainty::AtEdge => Some(format!(
-            "`{path}` fits up to the end of the range searched, and may lie beyond it."
-        )),
-        Certainty::Unsettled => Some(format!(
-            "`{path}` cannot be told from the data: anything from {range} fits about as well."
-        )),
-    }
+fn miss(miss: &Miss, fit: &Fit) -> String {
+    let moment = |at: f64| fit.run.as_ref().map_or(words::time(at), |run| words::moment(run, at));
+    let (from, to) = (moment(miss.from.secs()), moment(miss.to.secs()));
+    let when = if from == to { format!("At {from}") } else { format!("From {from} to {to}") };
+    let value = |value| observed::value(miss.column, value);
+    let model = miss.model.map_or(String::new(), |it| format!(", and the model has {}", value(it)));
+    format!("{when}, `{}` was {}{model}.", miss.column.name(), value(miss.observed))
+}
+
+fn doubts(estimates: &[Estimate]) -> impl Iterator<Item = String> {
+    let paths = |certainty| {
+        let such = estimates.iter().filter(|it| it.certainty() == Some(certainty));
+        Some(list(such.map(|it| format!("`{}`", it.unknown.path)))).filter(|it| !it.is_empty())
+    };
+    let unsettled =
+        paths(Certainty::Unsettled).map(|it| format!("{it} cannot be told from the data."));
+    let at_edge =
+        paths(Certainty::AtEdge).map(|it| format!("{it} may lie beyond the range searched."));
+    unsettled.into_iter().chain(at_edge)
 }
 
 fn agreement(rankings: &[Ranking]) -> Option<String> {
     let (first, fits) = (&rankings.first()?.leaders, counted(rankings.len(), "fit"));
-    let names = |names: &[String]| list(names.iter().map(|name| quoted(name)));
+    let names = |names: &[String]| list(names.iter().map(|name| words::name(name)));
     let mut always = first.clone();
     always.retain(|name| rankings.iter().all(|ranking| ranking.leaders.contains(name)));
     let is_same = rankings.iter().all(|ranking| ranking.leaders == *first);
     Some(match (is_same, &always[..]) {
         (true, []) => "The variants cannot be ranked against each other.".into(),
         (true, [only]) => {
-            format!("The winner is the same under all {fits} tried: {}.", quoted(only))
+            format!("The winner is the same under all {fits} tried: {}.", words::name(only))
         }
         (true, _) => {
             format!("Under all {fits} tried, there is no clear winner between {}.", names(first))
@@ -88,13 +88,13 @@ fn agreement(rankings: &[Ranking]) -> Option<String> {
 }
 
 fn estimates(fit: &Fit) -> Grid {
-    let found = if fit.conclusion == Conclusion::Fits { "best" } else { "nearest" };
-    let mut grid = Grid::new(&["setting", found, "fits about as well", "searched"], []);
-    for estimate in &fit.estimates {
-        let unknown = &estimate.unknown;
-        let searched = format!("{} to {}", unknown.text(0.0), unknown.text(1.0));
-        let range = range(estimate).unwrap_or(super::words::NOTHING.into());
-        grid.push(&[&unknown.path, &unknown.text(estimate.best), &range, &searched], []);
+    let fits = fit.conclusion == Conclusion::Fits;
+    let header = if fits { ["best", "fits about as well"] } else { ["nearest", "searched"] };
+    let mut grid = Grid::new(&["setting", header[0], header[1]], []);
+    for Estimate { unknown, best, range } in &fit.estimates {
+        let (low, high) = range.unwrap_or((0.0, 1.0));
+        let range = format!("{} to {}", unknown.text(low), unknown.text(high));
+        grid.push(&[&unknown.path, &unknown.text(*best), &range], []);
     }
     grid
 }
@@ -109,29 +109,30 @@ fn rankings(fit: &Fit) -> Option<Grid> {
     (!grid.rows.is_empty()).then_some(grid)
 }
 
-pub fn text(fit: &Fit, info: &RunInfo) -> String {
-    let mut parts = vec![wrapped(&info.title), estimates(fit).text()];
-    parts.extend(rankings(fit).map(|grid| wrapped(RANKINGS) + &grid.text()));
-    parts.push(terminal::answer_lines(&verdict(fit, info), 80).join("\n") + "\n");
-    parts.join("\n")
-}
-
 pub fn document(fit: &Fit, info: &RunInfo) -> Document {
-    let about = format!(
-        "{} · fitted over {} · herdsim {}",
-        info.scenario,
-        counted(fit.trials, "simulation"),
-        info.program_version
-    );
-    let mut document = Document::new(&info.title, about, verdict(fit, info));
+    let tagline = format!("fitted, {}", counted(fit.trials, "simulation"));
+    let about = format!("{} · {tagline} · herdsim {}", info.scenario, info.program_version);
+    let mut document = Document { tagline, ..Document::new(&info.title, about, answer(fit)) };
     document.notes = info.author_notes.clone();
-    document.blocks.push(Block::Table(estimates(fit)));
+    document.blocks.extend([Block::Table(estimates(fit)), Block::Page]);
     document.charts(fit.run.as_ref().and_then(chart::observed::chart));
-    document.table(RANKINGS, "", rankings(fit));
+    document.blocks.push(Block::Appendix);
+    let searched = fit.estimates.iter().map(|Estimate { unknown, .. }| {
+        format!("`{}` from {} to {}", unknown.path, unknown.text(0.0), unknown.text(1.0))
+    });
+    document.note(format!("The search covered {}.", words::whole_list(searched.collect())));
+    let mut ranked_on = "";
+    if fit.scale != Scale::FULL {
+        document.note(format!(
+            "It ran on a copy with 1/{} of the calls, and the best values were then run at full size.",
+            fit.scale.0
+        ));
+        ranked_on = "The first row is at full size, and the others are on the copy.";
+    }
+    document.table(RANKINGS, ranked_on, rankings(fit));
     if let Some(run) = &fit.run {
-        document.blocks.push(Block::Appendix);
         document.table("Against what was observed", observed::NOTE, observed::table(run));
-        if fit.conclusion == Conclusion::Fits {
+        if fit.conclusion == Conclusion::Fits && run.variants.len() > 1 {
             document.table(
                 "The variants under the best fit",
                 "",
@@ -144,12 +145,9 @@ pub fn document(fit: &Fit, info: &RunInfo) -> Document {
 }
 
 /// The comment that opens `fitted.toml`, so that its doubts travel with it.
-pub fn preface(fit: &Fit, info: &RunInfo) -> String {
-    let text = format!(
-        "{}\n{}",
-        (terminal::answer_lines(&verdict(fit, info), 80).join("\n") + "\n"),
-        estimates(fit).text()
-    );
+pub fn preface(fit: &Fit) -> String {
+    let answer = terminal::answer_lines(&answer(fit), WIDTH - 2).join("\n");
+    let text = format!("{answer}\n\n{}", estimates(fit).text());
     let line = |line: &str| format!("# {}", printable(line)).trim_end().to_string() + "\n";
     format!("# Written by `herdsim fit`.\n{}\n", text.lines().map(line).collect::<String>())
 }
@@ -171,13 +169,13 @@ pub fn estimates_csv(fit: &Fit) -> Vec<u8> {
     rows.into_bytes()
 }
 
-/// A row for each set of values that was tried on several seeds.
+/// A row for each set of values that was tried.
 pub fn candidates_csv(fit: &Fit) -> Vec<u8> {
     let paths = fit.estimates.iter().map(|estimate| estimate.unknown.path.as_str());
     let mut rows = Rows::with_header(paths.chain(["distance", "fits"]));
     for (values, distance, fits) in &fit.candidates {
         values.iter().fold(&mut rows, |rows, value| rows.text(value));
-        rows.maybe(distance.is_finite().then(|| format!("{distance:.1}"))).figure(fits).end();
+        rows.maybe(distance.is_finite().then(|| format!("{distance:.4}"))).figure(fits).end();
     }
     rows.into_bytes()
 }

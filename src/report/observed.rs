@@ -15,7 +15,7 @@ pub fn unit(column: SeriesColumn) -> &'static str {
     }
 }
 
-fn value(column: SeriesColumn, value: f64) -> String {
+pub fn value(column: SeriesColumn, value: f64) -> String {
     match () {
         () if column.is_count() => format!("{}/s", rounded(value)),
         () if column.is_latency() => seconds(value / 1e3),

@@ -65,6 +65,12 @@ impl Range {
         }
     }
 
+    /// The number of a value, in this range's unit.
+    pub fn number_of(&self, text: &str) -> Option<f64> {
+        let (numbers, _) = in_one_unit(&[&self.form.write(self.high), text])?;
+        Some(numbers[1] * self.high / numbers[0])
+    }
+
     /// Both ends, and the steps between. `whole` keeps a step of our choosing whole.
     pub fn values(&self, whole: bool) -> Vec<String> {
         let round = round_step((self.high - self.low) / STEPS).max(if whole { 1.0 } else { 0.0 });

@@ -77,6 +77,12 @@ impl Scale {
         Variant { plan, timeline, expect: Vec::new(), ..variant.clone() }
     }
 
+    /// Whether a copy's series tells the real one. Instances and worker time are not in proportion.
+    pub fn shows(column: SeriesColumn) -> bool {
+        let of_instances = ["backends_", "crashes", "restarts", "ejections", "_work_s"];
+        !of_instances.iter().any(|part| column.name().contains(part))
+    }
+
     /// Whether rounding leaves the copy's caps and pools near their due. Where it does not, the copy
     /// says little about those settings.
     pub fn suits(self, variant: &Variant) -> bool {

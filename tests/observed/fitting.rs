@@ -50,7 +50,7 @@ fn the_ranges_hold_the_truth_and_the_fitted_file_runs_from_anywhere() {
     let folder =
         incident("--seed 7 --set clients.app.rate=38/s --set events.stall.at=9s", variants);
     let told = said(&folder, &format!("{FIT} --out fit"), 0);
-    assert!(told.contains("The model fits") && told.contains("fits tried: “short”"), "{told}");
+    assert!(told.contains("The model fits") && told.contains("fits tried: short"), "{told}");
     let rows = estimates(&folder);
     assert!(holds(&rows[0], 38.0) && holds(&rows[1], 9.0), "{told}");
     assert!(rows.iter().all(|row| row["certainty"] == "settled"), "{told}");
@@ -83,7 +83,7 @@ fn a_model_of_the_wrong_shape_fits_nothing() {
     assert!(told.contains("Nothing in these ranges fits"), "{told}");
     assert!(estimates(&folder).iter().all(|row| row["low"].is_empty()));
     let fitted = fs::read_to_string(folder.path().join("fit/fitted.toml")).unwrap();
-    assert!(fitted.contains("# Nothing in these ranges fits"));
+    assert!(fitted.contains("Nothing in these ranges fits"));
 }
 
 /// The stack took 80 calls a second and was locked from 20 s. It never recovered, so its graphs
@@ -105,6 +105,82 @@ fn a_real_storm_gives_its_load_and_its_start_but_not_its_length() {
         assert!((row["best"].parse::<f64>().unwrap() / truth - 1.0).abs() < 0.1, "{told}");
     }
     assert!(told.contains("`events.lock.for` cannot be told from the data"), "{told}");
+}
+
+/// Successes fall to zero at 20 s. When they return is largely luck, which must not blur that.
+#[test]
+fn the_start_of_a_real_outage_is_found_to_within_two_steps() {
+    let stack = fs::read_to_string(support::data("acceptance/stack.toml")).unwrap();
+    let file = support::data("real-stack/no-retries-seed2.csv");
+    let observed = format!("[observed]\nattempts.file = {file:?}\nsucceeded.file = {file:?}");
+    let guess = stack.replace(r#"at = "20s""#, r#"at = "9s""#).replace("100s", "50s");
+    let folder = folder_with(&[("stack.toml", &format!("{guess}\n{observed}"))]);
+    let vary = "--vary events.lock.at=5s..40s --vary events.lock.for=1s..30s";
+    let told = said(
+        &folder,
+        &format!("fit stack.toml --variant no-retries {vary} --effort 0.6 --out fit"),
+        0,
+    );
+    let rows = estimates(&folder);
+    assert!(holds(&rows[0], 20.0) && holds(&rows[1], 8.0), "{told}");
+    assert!(!holds(&rows[0], 18.0) && !holds(&rows[0], 22.0), "{told}");
+}
+
+#[test]
+fn a_brief_outage_that_the_model_lacks_is_named() {
+    let file = support::data("fit/brief-outage.csv");
+    let scenario = format!(
+        "duration = '200s'
+        clients.web = {{ arrival = 'poisson', rate = '20/s', timeout = '1s' }}
+        backend = {{ workers = 4, queue = 20, service = 'exp(50ms)' }}
+        observed = {{ attempts.file = {file:?}, succeeded.file = {file:?} }}"
+    );
+    let folder = folder_with(&[("a.toml", &scenario)]);
+    let told =
+        said(&folder, "fit a.toml --vary clients.web.rate=10/s..100/s --effort 0.1 --out fit", 1);
+    assert!(told.contains("From 30 s to 35 s, `succeeded` was 0.2"), "{told}");
+}
+
+/// The file's own value stays down, as the shop did. The quicker ones recover.
+#[test]
+fn the_fit_is_no_further_off_than_the_values_in_the_file() {
+    let folder = folder_with(&[]);
+    for file in ["good-guess.toml", "ingress.csv"] {
+        fs::copy(support::data("fit").join(file), folder.path().join(file)).unwrap();
+    }
+    let vary = "--vary services.postgres.service=exp(5ms)..exp(30ms) --effort 0.1";
+    let short = "--set duration=150s";
+    support::herdsim(folder.path())
+        .args(format!("fit good-guess.toml {vary} {short} --out fit").split(' '))
+        .output()
+        .unwrap();
+    let apart = |file: &str, out: &str| -> f64 {
+        said(&folder, &format!("sim {file} {short} --seeds 1 --out {out}"), 0);
+        let run = herdsim::results::open(&folder.path().join(out)).unwrap();
+        let (own, observed) = (&run.variants[0], run.info.observed.iter());
+        let gaps = observed.map(|it| it.gap(&own.series, own.plan.bin).unwrap());
+        gaps.map(|gap| gap.typical / gap.observed_mean).sum()
+    };
+    assert!(apart("fit/fitted.toml", "fitted") <= apart("good-guess.toml", "guess"));
+}
+
+#[test]
+fn a_large_system_is_searched_on_a_copy_and_answered_at_full_size() {
+    let large = "--set duration=100s --set backend.workers=80 --set clients.app.timeout=2s";
+    let truth = "--set clients.app.rate=900/s --set events.stall.at=41s";
+    let folder = incident(&format!("--seed 5 {large} {truth}"), "");
+    let vary = "--vary clients.app.rate=600/s..1400/s --vary events.stall.at=20s..80s";
+    let told = said(
+        &folder,
+        &format!("fit model.toml {large} {vary} --effort 0.4 --details --out fit"),
+        0,
+    );
+    let rows = estimates(&folder);
+    assert!(
+        told.contains("on a copy") && holds(&rows[0], 900.0) && holds(&rows[1], 41.0),
+        "{told}"
+    );
+    assert!(!holds(&rows[1], 39.0) && !holds(&rows[1], 43.0), "{told}");
 }
 
 #[test]

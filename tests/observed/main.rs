@@ -20,5 +20,5 @@ fn folder_with(files: &[(&str, &str)]) -> TempDir {
 fn said(folder: &TempDir, command: &str, code: i32) -> String {
     let done = support::herdsim(folder.path()).args(command.split(' ')).assert().code(code);
     let said = [&done.get_output().stdout[..], &done.get_output().stderr].concat();
-    String::from_utf8(said).unwrap().replace('\n', " ")
+    String::from_utf8(said).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
 }

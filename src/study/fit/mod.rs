@@ -3,23 +3,27 @@
 //! A fitted model is believed. So the answer is not one point but all that fit about as well, and
 //! the variants are ranked under several of them.
 
-mod chance;
-mod distance;
+mod curve;
+mod features;
+mod finalists;
 mod fitter;
+mod forest;
+mod misses;
 mod search;
+mod trials;
 mod unknown;
 
-use self::fitter::{Fitter, within};
-use self::search::{Candidate, extremes};
+use self::fitter::{Judged, Outcome};
+use self::misses::Stretch;
+use self::trials::Position;
 pub use self::unknown::Unknown;
+use super::smaller::Scale;
 use super::{Comparison, StudyError, StudyInput, StudyRunner};
-use crate::metrics::Run;
+use crate::metrics::{Record, Run, SeriesColumn};
 use crate::scenario::{Scenario, ScenarioError, Variant};
+use crate::units::Nanos;
 
 pub const MOST_UNKNOWNS: usize = 8;
-/// The search finds only some of the settings that fit, so a range is widened by this share of
-/// itself at each end.
-const UNSEEN: f64 = 0.1;
 /// The data do not settle a setting whose range is this share of the one searched, or whose ends
 /// differ by this factor.
 const UNSETTLED: (f64, f64) = (0.5, 2.0);
@@ -36,22 +40,23 @@ pub struct Question<'a> {
     pub effort: f64,
 }
 
-#[derive(Debug)]
-struct Search {
-    best: Candidate,
-    missed: Vec<usize>,
-    /// The greatest distance that fits. Absent if nothing does, or the search was stopped.
-    limit: Option<f64>,
-    candidates: Vec<Candidate>,
-    trials: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Conclusion {
     Fits,
-    /// With the observed series, by number, that even the nearest settings miss.
-    NothingFits(Vec<usize>),
+    NothingFits(Vec<Miss>),
     Stopped,
+}
+
+/// A stretch of an observed series that even the nearest simulations miss, by more than chance and
+/// the tolerance explain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Miss {
+    pub column: SeriesColumn,
+    pub from: Nanos,
+    pub to: Nanos,
+    /// Means over the stretch. The model's is under the nearest values, if it has one there.
+    pub observed: f64,
+    pub model: Option<f64>,
 }
 
 /// What the data say of one setting.
@@ -91,9 +96,11 @@ pub struct Fit {
     pub run: Option<Run>,
     /// Under the best fit, and then under those at the ends of each range.
     pub rankings: Vec<Ranking>,
-    /// Each set of values that was tried on several seeds, its distance, and whether it fits.
+    /// Each set of values that was tried, its distance, and whether it fits.
     pub candidates: Vec<(Vec<String>, f64, bool)>,
     pub trials: usize,
+    /// Of the system that was searched, and that the ranges' ends are ranked on.
+    pub scale: Scale,
 }
 
 impl Estimate {
@@ -136,54 +143,120 @@ impl<'a> Question<'a> {
 
     /// `empty` says what is run. `None` if it was stopped before any result.
     pub fn answer(&self, empty: &Run, runner: &mut StudyRunner) -> Result<Option<Fit>, StudyError> {
-        let Some(search) = Fitter::new(self, runner).run() else {
+        let Some(outcome) = fitter::fit(self, runner) else {
             return if runner.is_stopped() { Ok(None) } else { Err(StudyError::NothingRuns) };
         };
-        let fits = search.limit.map(|limit| within(&search.candidates, limit));
-        let ends = |at: usize| fits.as_ref().map(|fits| extremes(fits, at));
+        let Outcome { best, mut judged, candidates, scale, simulations } = outcome;
+        let fitting = || candidates.iter().filter(|it| it.1).map(|it| &it.0.position);
+        let ends = (0..self.unknowns.len()).flat_map(|at| {
+            let order = move |a: &&Position, b: &&Position| a[at].total_cmp(&b[at]);
+            fitting().min_by(order).into_iter().chain(fitting().max_by(order))
+        });
+        let ends: Vec<&Position> = ends.filter(|_| self.variants.len() > 1).collect();
+        runner.plan((1 + ends.len() / scale.0 as usize) * self.variants.len());
+        let run = match judged.as_mut().and_then(|it| it.record.take()) {
+            Some(record) if self.variants.len() == 1 => Some(self.run_of(&best, record, empty)?),
+            _ => self.run_at(&best, Scale::FULL, empty, runner)?,
+        };
+        let conclusion = match &judged {
+            None => Conclusion::Stopped,
+            Some(Judged { missed, .. }) if missed.is_empty() => Conclusion::Fits,
+            Some(Judged { missed, .. }) => Conclusion::NothingFits(
+                missed.iter().map(|it| self.miss(it, run.as_ref())).collect(),
+            ),
+        };
+        let ranges = judged.map(|it| it.ranges).filter(|_| conclusion == Conclusion::Fits);
+        let mut rankings = Vec::new();
+        if let Some(run) = run.as_ref().filter(|it| ranges.is_some() && it.variants.len() > 1) {
+            rankings.push(Ranking { values: self.values(&best), leaders: leaders(run) });
+            runner.plan(ends.len() * self.variants.len());
+            self.rank_under(&ends, scale, &mut rankings, empty, runner)?;
+        }
         let estimate = |(at, unknown): (usize, &Unknown)| Estimate {
             unknown: unknown.clone(),
-            best: search.best.position[at],
-            range: ends(at).map(|ends| {
-                let [low, high] = ends.map(|end| end.position[at]);
-                let unseen = UNSEEN * (high - low);
-                ((low - unseen).max(0.0), (high + unseen).min(1.0))
-            }),
+            best: best[at],
+            range: ranges.as_ref().map(|ranges| ranges[at]),
         };
-        let candidate = |it: &Candidate| {
-            (self.values(&it.position), it.distance, Some(it.distance) <= search.limit)
-        };
-        let mut fit = Fit {
-            conclusion: match search.limit {
-                Some(_) => Conclusion::Fits,
-                None if search.missed.is_empty() => Conclusion::Stopped,
-                None => Conclusion::NothingFits(search.missed.clone()),
-            },
+        let candidates =
+            candidates.iter().map(|(it, fits)| (self.values(&it.position), it.distance, *fits));
+        Ok(Some(Fit {
+            conclusion,
             estimates: self.unknowns.iter().enumerate().map(estimate).collect(),
-            scenario: self.scenario_at(&search.best.position)?,
-            run: None,
-            rankings: Vec::new(),
-            candidates: search.candidates.iter().map(candidate).collect(),
-            trials: search.trials,
-        };
-        let is_ranked = fits.is_some() && self.variants.len() > 1;
-        let others = (0..self.unknowns.len()).filter(|_| is_ranked).filter_map(ends).flatten();
-        let under: Vec<&Candidate> = [&search.best].into_iter().chain(others).collect();
-        runner.plan(under.len() * self.variants.len());
-        for Candidate { position, .. } in under {
+            scenario: self.scenario_at(&best)?,
+            run,
+            rankings,
+            candidates: candidates.collect(),
+            trials: simulations,
+            scale,
+        }))
+    }
+
+    fn rank_under(
+        &self,
+        fits: &[&Position],
+        scale: Scale,
+        rankings: &mut Vec<Ranking>,
+        empty: &Run,
+        runner: &mut StudyRunner,
+    ) -> Result<(), StudyError> {
+        for position in fits {
             let values = self.values(position);
-            if fit.rankings.iter().any(|known| known.values == values) {
+            if rankings.iter().any(|known| known.values == values) {
                 continue;
             }
-            let Some(run) = self.run_at(position, empty, runner)? else {
+            let Some(run) = self.run_at(position, scale, empty, runner)? else {
                 // Agreement among only some of the fits would be taken for more than it is.
-                fit.rankings.clear();
+                rankings.clear();
                 break;
             };
-            fit.rankings.extend(is_ranked.then(|| Ranking { values, leaders: leaders(&run) }));
-            fit.run.get_or_insert(run);
+            rankings.push(Ranking { values, leaders: leaders(&run) });
         }
-        Ok(Some(fit))
+        Ok(())
+    }
+
+    fn miss(&self, stretch: &Stretch, run: Option<&Run>) -> Miss {
+        let series = &self.variants[0].observed[stretch.series];
+        let points = &series.points[stretch.points.clone()];
+        let mean = |values: Vec<f64>| {
+            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        };
+        let model = run.map(|run| &run.variants[0]).and_then(|baseline| {
+            let own = series.counterpart(&baseline.series, baseline.plan.bin);
+            mean(own[stretch.points.clone()].iter().flatten().copied().collect())
+        });
+        Miss {
+            column: series.column,
+            from: points[0].from,
+            to: points[points.len() - 1].to,
+            observed: mean(points.iter().map(|it| it.value).collect()).unwrap_or_default(),
+            model,
+        }
+    }
+
+    /// The scenario's own values. One that it does not state is taken from its range's middle.
+    fn start(&self) -> Option<Position> {
+        let own: Vec<_> =
+            self.unknowns.iter().map(|it| it.position_in(&self.variants[0])).collect();
+        own.iter().any(Option::is_some).then(|| own.iter().map(|it| it.unwrap_or(0.5)).collect())
+    }
+
+    /// The smaller copies that can tell apart the values of every range, the smallest first.
+    fn copies(&self) -> Vec<Scale> {
+        let middle = vec![0.5; self.unknowns.len()];
+        let ends = (0..middle.len()).flat_map(|at| {
+            [0.0, 1.0].map(|end| [&middle[..at], &[end], &middle[at + 1..]].concat())
+        });
+        let ends: Vec<Variant> = ends.filter_map(|it| self.variant_at(&it)).collect();
+        let is_shown = self.variants[0].observed.iter().all(|it| Scale::shows(it.column));
+        let ladder = self.variant_at(&middle).filter(|_| is_shown).map(|it| Scale::ladder(&it));
+        ladder.into_iter().flatten().filter(|scale| ends.iter().all(|it| scale.suits(it))).collect()
+    }
+
+    /// The variant that is fitted. `None` if these values cannot go together.
+    fn variant_at(&self, position: &[f64]) -> Option<Variant> {
+        let scenario = self.scenario_at(position).ok()?;
+        let variant = scenario.variant(&self.variants[0].name, self.input.overrides);
+        Some(variant.ok()?.judged_by(self.input.idle))
     }
 
     fn values(&self, position: &[f64]) -> Vec<String> {
@@ -195,14 +268,25 @@ impl<'a> Question<'a> {
         self.input.scenario.with_facts(&self.variants[0].name, &facts.collect::<Vec<_>>())
     }
 
+    fn run_of(&self, position: &[f64], mut record: Record, empty: &Run) -> Result<Run, StudyError> {
+        let mut variant = self.variant_at(position).ok_or(StudyError::NothingRuns)?.empty_run();
+        record.trial.judge(&variant.plan);
+        variant.add(record);
+        let mut run = Run { info: empty.info.clone(), variants: vec![variant] };
+        run.info.complete = true;
+        Ok(run)
+    }
+
     fn run_at(
         &self,
         position: &[f64],
+        scale: Scale,
         empty: &Run,
         runner: &mut StudyRunner,
     ) -> Result<Option<Run>, StudyError> {
         let names: Vec<String> = self.variants.iter().map(|it| it.name.clone()).collect();
         let variants = self.scenario_at(position)?.resolve(&names, self.input.overrides)?;
+        let variants: Vec<_> = variants.iter().map(|variant| scale.copy(variant)).collect();
         let mut run = Run { info: empty.info.clone(), variants: Vec::new() };
         runner.simulate(&variants, |_, variant| run.variants.push(variant))?;
         let complete = run.trials().all(|(_, trial)| trial.complete);

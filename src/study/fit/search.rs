@@ -1,117 +1,176 @@
-//! Proposes positions to try: spread out at first, then by differential evolution, and last at the
-//! edges of those that fit. It simulates nothing, and its randomness follows from the seed.
+//! The search on a system of one size: it narrows each setting's range, and then picks the best values.
 
-use super::distance::Curve;
+use super::Question;
+use super::curve::{Curve, Target};
+use super::features::Features;
+use super::finalists::Choice;
+use super::forest::{Examples, Posterior, below};
+use super::trials::{Position, Trial, Trials};
 use crate::units::KeyedRng;
 
-/// Each unknown's place in its range, from 0 to 1.
-pub type Position = Vec<f64>;
+/// Rounds of narrowing. The last has twice the simulations, since the ranges come from it.
+const ROUNDS: usize = 5;
+const TREES: usize = 150;
+/// The share of the posterior that is cut from each end, and the share of the rest that is then
+/// added there: for the next round, and for the answer.
+const NEXT_ROUND: Trim = Trim { tail: 0.01, margin: 0.2 };
+const ANSWER: Trim = Trim { tail: 0.02, margin: 0.06 };
+/// The nearest simulations, which the search closes in on.
+const NEAREST: usize = 16;
+const CLOSING_ROUNDS: usize = 2;
 
-/// How often a coordinate comes from the mutant rather than the parent.
-const CROSSOVER: f64 = 0.85;
-/// The least step outwards from an edge.
-const LEAST_STEP: f64 = 0.002;
-/// The positions tried beyond each edge in one round.
-pub const TRIES_AT_AN_EDGE: usize = 4;
+/// The least and the greatest position of one setting.
+pub type Bounds = (f64, f64);
 
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    pub position: Position,
-    /// One for each seed. Empty if it could not be simulated.
-    pub curves: Vec<Curve>,
-    pub distance: f64,
+#[derive(Clone, Copy)]
+struct Trim {
+    tail: f64,
+    margin: f64,
+}
+
+impl Trim {
+    fn of(self, posterior: &Posterior) -> Bounds {
+        let (low, high) = (posterior.quantile(self.tail), posterior.quantile(1.0 - self.tail));
+        let margin = self.margin * (high - low);
+        ((low - margin).max(0.0), (high + margin).min(1.0))
+    }
 }
 
 #[derive(Debug)]
-pub struct Proposer {
-    rng: KeyedRng,
-    dimensions: usize,
+pub struct Found {
+    pub ranges: Vec<Bounds>,
+    pub choice: Choice,
 }
 
-impl Proposer {
-    pub fn new(seed: u64, dimensions: usize) -> Self {
-        Self { rng: KeyedRng::new(seed).named("fit"), dimensions }
+pub struct Search<'a> {
+    question: &'a Question<'a>,
+    target: &'a Target<'a>,
+    observed: Features,
+    /// Those that were spread evenly over some bounds, with their features.
+    examples: Vec<(Trial, Features)>,
+    /// Those that were aimed at the data.
+    aimed: Vec<Trial>,
+    /// Simulations in a round.
+    round: usize,
+    rng: KeyedRng,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(question: &'a Question<'a>, target: &'a Target<'a>, round: usize) -> Self {
+        let rng = KeyedRng::new(question.variants[0].seed).named("fit");
+        let observed = Features::of(&target.curve);
+        Self { question, target, observed, examples: Vec::new(), aimed: Vec::new(), round, rng }
     }
 
-    fn below(&mut self, count: usize) -> usize {
-        ((self.rng.unit() * count as f64) as usize).min(count - 1)
+    pub fn planned(&self) -> usize {
+        (ROUNDS + 1) * self.round + CLOSING_ROUNDS * (self.round / 4) + Choice::TRIALS
     }
 
-    /// A Latin hypercube: each unknown has one position in each of `count` equal stretches.
-    pub fn spread(&mut self, count: usize) -> Vec<Position> {
+    pub fn everywhere(&self) -> Vec<Bounds> {
+        vec![(0.0, 1.0); self.question.unknowns.len()]
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Trial> {
+        self.examples.iter().map(|example| &example.0).chain(&self.aimed)
+    }
+
+    pub fn nearest(&self) -> Vec<&Trial> {
+        let mut all: Vec<&Trial> = self.all().collect();
+        all.sort_by(|a, b| a.distance.total_cmp(&b.distance));
+        all.truncate(NEAREST);
+        all
+    }
+
+    /// `None` if nothing could be simulated, or it was stopped.
+    pub fn run(&mut self, mut bounds: Vec<Bounds>, trials: &mut Trials) -> Option<Found> {
+        let mut posteriors = Vec::new();
+        for round in 1..=ROUNDS {
+            let times = if round == ROUNDS { 2 } else { 1 };
+            let positions = self.spread(times * self.round, &bounds);
+            for trial in trials.run(&positions) {
+                let rng = self.rng.with(self.examples.len() as u64);
+                let features = Features::of(&self.target.blurred(&trial.curve, rng));
+                self.examples.push((trial, features));
+            }
+            posteriors = self.posteriors(&self.observed, &bounds, times * times * TREES)?;
+            bounds = posteriors.iter().map(|it| NEXT_ROUND.of(&it.sharpened())).collect();
+            trials.go_on()?;
+        }
+        self.close_in(CLOSING_ROUNDS, trials);
+        let middle = posteriors.iter().map(|it| it.quantile(0.5)).collect();
+        let ranges: Vec<Bounds> = posteriors.iter().map(|it| ANSWER.of(it)).collect();
+        let choice = Choice::among(middle, &self.nearest(), &ranges, trials)?;
+        Some(Found { ranges, choice })
+    }
+
+    /// A Latin hypercube: each setting has one position in each of `count` equal stretches.
+    fn spread(&mut self, count: usize, bounds: &[Bounds]) -> Vec<Position> {
         let mut positions = vec![Position::new(); count];
-        for _ in 0..self.dimensions {
+        for (low, high) in bounds {
             let mut free: Vec<usize> = (0..count).collect();
             for position in &mut positions {
-                let stretch = free.swap_remove(self.below(free.len()));
-                position.push((stretch as f64 + self.rng.unit()) / count as f64);
+                let stretch = free.swap_remove(below(free.len(), &mut self.rng));
+                position
+                    .push(low + (high - low) * (stretch as f64 + self.rng.unit()) / count as f64);
             }
         }
         positions
     }
 
-    /// A rival for each of a population that is sorted best first: Zhang and Sanderson's
-    /// "current-to-pbest" mutation.
-    pub fn rivals(&mut self, population: &[Candidate]) -> Vec<Position> {
-        let size = population.len();
-        let rival = |parent: &Candidate| {
-            let [good, a, b] = [size.div_ceil(4), size, size].map(|among| self.below(among));
-            let [good, a, b] = [good, a, b].map(|at| &population[at].position);
-            let (weight, certain) = (0.4 + 0.5 * self.rng.unit(), self.below(self.dimensions));
-            let coordinate = |(at, own): (usize, &f64)| {
-                if at != certain && self.rng.unit() > CROSSOVER {
-                    return *own;
-                }
-                let mutant = own + weight * (good[at] - own + a[at] - b[at]);
-                let inside = mutant.clamp(0.0, 1.0);
-                if inside == mutant { mutant } else { (own + inside) / 2.0 }
-            };
-            parent.position.iter().enumerate().map(coordinate).collect()
+    /// Of each setting, from the examples within these bounds.
+    fn posteriors(
+        &self,
+        given: &Features,
+        bounds: &[Bounds],
+        trees: usize,
+    ) -> Option<Vec<Posterior>> {
+        let inside: Vec<_> =
+            self.examples.iter().filter(|it| is_within(&it.0.position, bounds)).collect();
+        inside.first()?;
+        let examples = Examples::of(&Vec::from_iter(inside.iter().map(|it| &it.1)));
+        let of = |setting: usize| {
+            let positions: Vec<f64> = inside.iter().map(|it| it.0.position[setting]).collect();
+            examples.posterior(given, &positions, trees, self.rng.with(setting as u64))
         };
-        population.iter().map(rival).collect()
+        Some((0..bounds.len()).map(of).collect())
     }
 
-    /// Positions beyond each end of each unknown's extent among those that fit.
-    pub fn beyond(&mut self, fits: &[&Candidate]) -> Vec<Position> {
-        let mut positions = Vec::new();
-        for at in 0..self.dimensions {
-            let ends = extremes(fits, at);
-            let extent = (ends[1].position[at] - ends[0].position[at]).max(LEAST_STEP);
-            for (edge, bound) in ends.into_iter().zip([0.0, 1.0]) {
-                let (edge, own) = (&edge.position, edge.position[at]);
-                if own == bound {
-                    continue;
-                }
-                let moved = |from: &Position, to: f64| {
-                    let mut position = from.clone();
-                    position[at] = to.clamp(0.0, 1.0);
-                    position
-                };
-                // The edge barely fits, so the others may do better at another fit's values.
-                let others = [(); 3].map(|()| &fits[self.below(fits.len())].position);
-                let step = (bound - own).signum() * extent * 2f64.powf(4.0 * self.rng.unit() - 4.0);
-                positions.push(moved(others[0], own + step));
-                positions.push(moved(edge, own + (bound - own) * 1.5 * self.rng.unit().powi(2)));
-                // Unknowns that make up for each other form a ridge, which these follow.
-                for other in &others[1..] {
-                    let reach = 0.1 + 0.7 * self.rng.unit();
-                    let onward = edge.iter().zip(*other).map(|(a, b)| a + reach * (a - b));
-                    let onward: Position = onward.map(|it| it.clamp(0.0, 1.0)).collect();
-                    positions.push(if onward == *edge {
-                        moved(edge, own + step / 2.0)
-                    } else {
-                        onward
-                    });
-                }
-            }
+    /// The values that this search would take a graph to have come from.
+    pub fn reading(&self, graph: &Curve) -> Position {
+        let posteriors = self.posteriors(&Features::of(graph), &self.everywhere(), TREES);
+        posteriors.iter().flatten().map(|it| it.quantile(0.5)).collect()
+    }
+
+    /// Differential evolution among the nearest. Settings that make up for each other form a ridge,
+    /// which it follows and the ranges' middle may miss.
+    pub fn close_in(&mut self, rounds: usize, trials: &mut Trials) {
+        for _ in 0..rounds {
+            let near: Vec<Position> = self.nearest().iter().map(|it| it.position.clone()).collect();
+            let mutant = |_| {
+                let among = [near.len().div_ceil(4), near.len(), near.len()];
+                let [good, a, b] = among.map(|among| &near[below(among, &mut self.rng)]);
+                let weight = 0.3 + self.rng.unit();
+                let moved = |at: usize| (good[at] + weight * (a[at] - b[at])).clamp(0.0, 1.0);
+                (0..good.len()).map(moved).collect()
+            };
+            let positions: Vec<Position> = (0..self.round / 4).map(mutant).collect();
+            self.aimed.extend(trials.run(&positions));
         }
-        positions
+    }
+
+    /// Bounds around the nearest simulations, three times as wide as they lie.
+    pub fn around_nearest(&self) -> Vec<Bounds> {
+        let nearest = self.nearest();
+        let of = |setting: usize| {
+            let all = || nearest.iter().map(|it| it.position[setting]);
+            let (low, high) = (all().fold(1.0, f64::min), all().fold(0.0, f64::max));
+            let margin = (high - low).max(0.02);
+            ((low - margin).max(0.0), (high + margin).min(1.0))
+        };
+        (0..self.question.unknowns.len()).map(of).collect()
     }
 }
 
-/// Those with the lowest and the highest position of one unknown.
-pub fn extremes<'a>(among: &[&'a Candidate], at: usize) -> [&'a Candidate; 2] {
-    let order = |a: &&Candidate, b: &&Candidate| a.position[at].total_cmp(&b.position[at]);
-    let all = || among.iter().copied();
-    [all().min_by(order), all().max_by(order)].map(|end| end.expect("the best one fits"))
+pub fn is_within(position: &[f64], bounds: &[Bounds]) -> bool {
+    position.iter().zip(bounds).all(|(at, (low, high))| (low..=high).contains(&at))
 }

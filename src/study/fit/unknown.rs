@@ -1,7 +1,7 @@
 //! A setting that `fit` is to find. The search sees it as a position from 0 to 1 in its range.
 
+use crate::scenario::Variant;
 use crate::study::range::Range;
-
 use crate::study::{StudyError, StudyInput};
 use crate::units::text::printable;
 
@@ -34,14 +34,30 @@ impl Unknown {
         }
     }
 
+    fn is_wide(&self) -> bool {
+        self.range.low > 0.0 && self.range.high >= WIDE * self.range.low
+    }
+
+    /// Where the variant's own value lies in the range, or the end that is nearest to it.
+    pub fn position_in(&self, variant: &Variant) -> Option<f64> {
+        let node = self.path.split('.').try_fold(&variant.tree, |node, key| node.get(key))?;
+        let Range { low, high, .. } = self.range;
+        let value = self.range.number_of(node.scalar()?)?.clamp(low, high);
+        Some(match self.is_wide() {
+            true => (value / low).ln() / (high / low).ln(),
+            false => (value - low) / (high - low),
+        })
+    }
+
     pub fn value(&self, position: f64) -> f64 {
         let Range { low, high, .. } = self.range;
-        let value = match low > 0.0 && high >= WIDE * low {
+        let value = match self.is_wide() {
             true => low * (high / low).powf(position),
             false => low + (high - low) * position,
         };
         // Digits enough for a thousand places in the range, or for three of its own.
-        let digit = 10f64.powf((value / 100.0).min((high - low) / 300.0).max(1e-9).log10().floor());
+        let digit =
+            10f64.powf((value / 100.0).min((high - low) / 1000.0).max(1e-9).log10().floor());
         let digit = if self.whole { digit.max(1.0) } else { digit };
         ((value / digit).round() * digit).clamp(low, high)
     }
