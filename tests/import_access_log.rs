@@ -198,7 +198,7 @@ fn a_url_in_full_has_a_path_and_a_forwarded_address_may_have_a_port() {
 fn named_formats_read_the_lines_that_their_servers_write() {
     #[rustfmt::skip]
     let cases = [
-        ("ingress-nginx", "address", r#"192.0.2.1 - - [01/Mar/2026:10:00:01 +0000] "GET /a HTTP/2.0" 503 7 "-" "app/1" 50 1.279 [shop-80] [] 10.0.0.5:80, 10.0.0.6:80 0, 7 0.1, 1.1 502, 503 e07"#, "0,192.0.2.1"),
+        ("ingress-nginx", "address", r#"192.0.2.1 - - [01/Mar/2026:10:00:01 +0000] "GET /a HTTP/2.0" 503 7 "-" "app/1" 50 0.279 [shop-80] [] 10.0.0.5:80, 10.0.0.6:80 0, 7 0.1, 1.1 502, 503 e07"#, "0,192.0.2.1"),
         ("envoy", "address", r#"[2026-03-01T10:00:01.250Z] "GET /a HTTP/1.1" 503 UF,URX upstream_reset_before_response_started{connection_failure} - "delayed connect error: 111" 0 91 4 - "-" "app/1" "id" "shop" "10.0.0.5:80" inbound|80|| - 10.0.0.5:80 192.0.2.1:4000 - default"#, "250,192.0.2.1"),
         ("envoy", "address", r#"[2026-03-01T10:00:01.250Z] "GET /a HTTP/2" 503 UO 0 81 0 - "-" "app/1" "id" "shop" "-""#, "250,unknown"),
         ("haproxy", "address", r#"Mar  1 10:00:01 10.0.0.2 haproxy[7]: 2001:db8::1:4000 [01/Mar/2026:10:00:01.250] web~ app/<NOSRV> 0/-1/-1/-1/+0 503 +217 - - SC-- 1/1/0/0/0 0/0 {shop.test|app/1 (x)} {} "GET https://shop.test/a HTTP/2.0""#, "250,2001:db8::1"),
@@ -393,4 +393,23 @@ fn a_log_that_mixes_layouts_says_so_and_is_read_with_a_format_for_each() {
         "0,192.0.2.1,GET,/a 1000,192.0.2.9,GET,/b 2000,192.0.2.2,GET,/c 3000,192.0.2.3,GET,/d \
          4000,192.0.2.1,GET,/e"
     );
+}
+
+#[test]
+fn a_slow_request_is_placed_when_it_came_and_not_when_it_ended() {
+    let log = "1772359210.500 192.0.2.1 9.250\n1772359203.000 192.0.2.2 0.000";
+    let placed = rows(log, &["--log-format", "$msec $remote_addr $request_time"]);
+    assert_eq!(placed, "250,192.0.2.1 2000,192.0.2.2");
+    #[rustfmt::skip]
+    let cases = [
+        ("ingress-nginx", r#"192.0.2.1 - - [01/Mar/2026:10:00:31 +0000] "GET /a HTTP/2.0" 504 7 "-" "app/1" 50 30.001 [shop-80] []"#),
+        ("alb", r#"h2 2026-03-01T10:00:31.2Z app/lb/50dc 192.0.2.1:4000 - -1 -1 -1 504 - 34 366 "GET https://shop.test:443/a HTTP/2.0" "app/1" - - - "Root=1" "-" "-" 0 2026-03-01T10:00:01.2Z "forward""#),
+        ("caddy", r#"{"ts":1772359231.2,"logger":"http.log.access","request":{"client_ip":"192.0.2.1","uri":"/a"},"duration":30.0,"status":504}"#),
+        // Envoy logs the start itself.
+        ("envoy", r#"[2026-03-01T10:00:01.250Z] "GET /a HTTP/2" 504 UT 0 81 30000 - "192.0.2.1" "app/1" "id" "shop" "-""#),
+    ];
+    for (format, line) in cases {
+        let said = import(line, &["--log-format", format]).2;
+        assert!(said.contains("Time 0 is 2026-03-01T10:00:01Z"), "{format}: {said}");
+    }
 }

@@ -18,12 +18,13 @@ pub(super) enum Field {
     Target,
     Query,
     Status,
+    Duration,
     Number,
     Other,
 }
 
 /// Where a format has several variables for one field, the earliest here that has a value counts.
-const VARIABLES: [(Field, &[&str]); 11] = [
+const VARIABLES: [(Field, &[&str]); 12] = [
     (Field::Time, &["msec", "time_iso8601", "time_local"]),
     (Field::Address, &["remote_addr", "realip_remote_addr", "proxy_protocol_addr", "the_real_ip"]),
     (
@@ -43,6 +44,7 @@ const VARIABLES: [(Field, &[&str]); 11] = [
     (Field::Target, &["request_uri", "uri", "document_uri"]),
     (Field::Query, &["args", "query_string"]),
     (Field::Status, &["status"]),
+    (Field::Duration, &["request_time"]),
     (
         Field::Number,
         &[
@@ -51,7 +53,7 @@ const VARIABLES: [(Field, &[&str]); 11] = [
             "body_bytes_sent",
             "bytes_sent",
             "request_length",
-            "request_time",
+            "milliseconds",
         ],
     ),
 ];
@@ -85,6 +87,12 @@ impl Field {
             Self::Method => all(|byte| byte.is_ascii_uppercase() || matches!(byte, b'-' | b'_')),
             // HAProxy writes -1, and a load balancer `-`, where there was no reply.
             Self::Status => matches!(value, "-" | "-1") || matches!(value.parse(), Ok(0u16..1000)),
+            // JSON may write it with an exponent, and Caddy with a unit.
+            Self::Duration => {
+                Self::Number.accepts(value)
+                    || value.parse::<f64>().is_ok()
+                    || (value.ends_with('s') && value.starts_with(|c: char| c.is_ascii_digit()))
+            }
             Self::Number => all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-' | b'+')),
             Self::ForwardedFor
             | Self::Ident
@@ -118,6 +126,12 @@ impl<'a> Fields<'a> {
 
     pub fn get(&self, field: Field) -> Option<&'a str> {
         self.values[field as usize].map(|(_, value)| value)
+    }
+
+    /// When the request came. nginx logs when it ended, and may say how long it took.
+    pub fn start(&self) -> Option<Time> {
+        let took = self.get(Field::Duration).and_then(|seconds| seconds.parse().ok());
+        Some(Time::parse(self.get(Field::Time)?)?.earlier_by(took.unwrap_or(0.0)))
     }
 
     pub fn address(&self) -> Option<&'a str> {

@@ -273,7 +273,7 @@ impl Importer {
 
     fn add(&self, fields: &Fields, Import { calls, tally }: &mut Import) -> Result<(), Skip> {
         let options = &self.options;
-        let time = fields.get(Field::Time).and_then(Time::parse).ok_or(Skip::Misfit)?;
+        let time = fields.start().ok_or(Skip::Misfit)?;
         let path = if self.has_requests { fields.path().ok_or(Skip::NotHttp)? } else { "" };
         let refused = matches!(fields.get(Field::Status), Some("429" | "503"));
         if !options.window.contains(&time.second)

@@ -42,12 +42,12 @@ pub(super) const NAMED: [Named; 8] = [
         escapes: Escapes::None,
         layouts: &[
             (
-                r#"[$time_iso8601] "$request" $status $flags $request_length $bytes_sent $request_time $upstream_time "$http_x_forwarded_for" "$http_user_agent""#,
+                r#"[$time_iso8601] "$request" $status $flags $request_length $bytes_sent $milliseconds $upstream_time "$http_x_forwarded_for" "$http_user_agent""#,
                 r#" "$request_id" "$host" "$upstream_addr""#,
             ),
             // As Istio configures it.
             (
-                r#"[$time_iso8601] "$request" $status $flags $details $termination "$failure" $request_length $bytes_sent $request_time $upstream_time "$http_x_forwarded_for" "$http_user_agent""#,
+                r#"[$time_iso8601] "$request" $status $flags $details $termination "$failure" $request_length $bytes_sent $milliseconds $upstream_time "$http_x_forwarded_for" "$http_user_agent""#,
                 r#" "$request_id" "$host" "$upstream_addr" $cluster $upstream_local_addr $server_addr $remote_addr"#,
             ),
         ],
@@ -65,8 +65,9 @@ pub(super) const NAMED: [Named; 8] = [
         name: "alb",
         escapes: Escapes::Backslash,
         layouts: &[(
-            r#"$type $time_iso8601 $elb $remote_addr:$remote_port $upstream_addr $request_time $target_time $response_time $status $upstream_status $request_length $bytes_sent "$request""#,
-            r#" "$http_user_agent""#,
+            r#"$type $time_iso8601 $elb $remote_addr:$remote_port $upstream_addr $milliseconds $target_time $response_time $status $upstream_status $request_length $bytes_sent "$request""#,
+            // The last is `request_creation_time`, which is preferred under this name.
+            r#" "$http_user_agent" $cipher $protocol $group "$trace" "$domain" "$certificate" $priority $msec"#,
         )],
     },
     Named {
@@ -87,7 +88,7 @@ pub(super) const NAMED: [Named; 8] = [
         name: "caddy",
         escapes: Escapes::None,
         layouts: &[(
-            r#"{"ts": "$msec", "logger": "http.log.access$name", "status": "$status", "user_id": "$remote_user",
+            r#"{"ts": "$msec", "logger": "http.log.access$name", "status": "$status", "duration": "$request_time", "user_id": "$remote_user",
                 "request": {"client_ip": "$remote_addr", "remote_ip": "$realip_remote_addr", "remote_addr": "$remote_addr",
                     "method": "$request_method", "uri": "$request_uri", "host": "$host",
                     "headers": {"X-Forwarded-For": "$http_x_forwarded_for", "User-Agent": "$http_user_agent"}}}"#,
@@ -121,6 +122,7 @@ pub(super) fn cloudfront_layout(line: &str) -> Option<String> {
         "cs-method" => "$request_method",
         "cs-uri-stem" => "$uri",
         "cs-uri-query" => "$args",
+        "time-taken" => "$request_time",
         "sc-status" => "$status",
         "x-forwarded-for" => "$http_x_forwarded_for",
         "x-host-header" => "$http_host",

@@ -48,8 +48,9 @@ impl Pattern {
     /// `key` is the variable that `--key` names.
     pub fn new(text: &str, optional: &str, key: &str) -> Result<Self, FormatError> {
         let has_quotes = text.contains('"');
-        // Matching it takes time, and can add only the key.
-        let optional = if optional.contains(key) { optional } else { "" };
+        // Matching it takes time, and can add only the key or when the request came.
+        let is_useful = [key, "$request_time", "$msec"].iter().any(|it| optional.contains(it));
+        let optional = if is_useful { optional } else { "" };
         Ok(Self { parts: parts(text, key)?, optional: parts(optional, key)?, has_quotes })
     }
 

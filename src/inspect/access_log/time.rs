@@ -38,6 +38,16 @@ impl Time {
         })
     }
 
+    /// A span that is negative, or over a day, is no request's.
+    pub fn earlier_by(self, seconds: f64) -> Self {
+        let span =
+            if (0.0..86_400.0).contains(&seconds) { (seconds * 1e3).round() as i64 } else { 0 };
+        // A whole second stands for its middle.
+        let millis = self.second * 1000 + self.milli.map_or(500, i64::from) - span;
+        let milli = self.milli.map(|_| millis.rem_euclid(1000) as u16);
+        Self { second: millis.div_euclid(1000), milli, ..self }
+    }
+
     fn from_calendar(text: &str) -> Option<Self> {
         // The shortest date and time are 19 bytes, and a date may have hyphens of its own.
         let zone_at = text.get(19..)?.find(['+', '-', 'Z']).map_or(text.len(), |at| at + 19);
