@@ -7,7 +7,7 @@ use super::{chart, observed, page, table, terminal};
 use crate::metrics::RunInfo;
 use crate::results::rows::Rows;
 use crate::study::Comparison;
-use crate::study::fit::{Certainty, Conclusion, Estimate, Fit, Miss, Ranking};
+use crate::study::fit::{Certainty, Conclusion, Estimate, Fit, Luck, Miss, Ranking};
 use crate::study::smaller::Scale;
 use crate::units::text::printable;
 
@@ -34,6 +34,7 @@ fn answer(fit: &Fit) -> Vec<Statement> {
         }
         Conclusion::Fits => vec![
             result("The model fits what was observed."),
+            Statement::new("Luck", fit.luck.map(luck)),
             Statement::new("Open", doubts(&fit.estimates)).keeping(2),
             Statement::new("Best", agreement(&fit.rankings)),
         ],
@@ -49,6 +50,10 @@ fn miss(miss: &Miss, fit: &Fit) -> String {
     let value = |value| observed::value(miss.column, value);
     let model = miss.model.map_or(String::new(), |it| format!(", and the model has {}", value(it)));
     format!("{when}, `{}` was {}{model}.", miss.column.name(), value(miss.observed))
+}
+
+fn luck(Luck { alike, seeds, .. }: Luck) -> String {
+    format!("With these values, only {alike} of {seeds} seeds take the observed course.")
 }
 
 fn doubts(estimates: &[Estimate]) -> impl Iterator<Item = String> {

@@ -78,8 +78,11 @@ fn the_same_seed_gives_the_same_fit() {
 
 #[test]
 fn a_model_of_the_wrong_shape_fits_nothing() {
-    let folder = incident("--set clients.app.retry.max_attempts=1 --set clients.app.rate=20/s", "");
-    let told = said(&folder, &format!("{FIT} --effort 0.2 --out fit"), 1);
+    // With much less traffic, a lucky seed's few retries cannot be told from chance.
+    let size = "--set backend.workers=6";
+    let truth = "--set clients.app.retry.max_attempts=1 --set clients.app.rate=55/s";
+    let folder = incident(&format!("{size} {truth}"), "");
+    let told = said(&folder, &format!("{FIT} {size} --effort 0.2 --out fit"), 1);
     assert!(told.contains("Nothing in these ranges fits"), "{told}");
     assert!(estimates(&folder).iter().all(|row| row["low"].is_empty()));
     let fitted = fs::read_to_string(folder.path().join("fit/fitted.toml")).unwrap();

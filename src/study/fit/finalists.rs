@@ -16,6 +16,17 @@ const AS_GOOD: f64 = 1.02;
 /// A seed this many times as far as the nearest took another course, as when one run collapses and
 /// the next does not. A graph that follows each in turn is like neither.
 const OTHER_COURSE: f64 = 2.0;
+/// Courses that differ by less than this distance are not worth telling the user apart.
+const FAR_APART: f64 = 0.3;
+
+/// Under the best values, only some seeds take the course that was observed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Luck {
+    pub alike: usize,
+    pub seeds: usize,
+    /// The first that does, counted from the scenario's seed.
+    pub first: u64,
+}
 
 #[derive(Clone, Debug)]
 pub struct Finalist {
@@ -38,6 +49,20 @@ impl Finalist {
         own.extend(earlier.iter().filter(|it| it.position == position).map(|it| (*it).clone()));
         let missed = missed_by(trials.target, own.iter());
         Some(Self { position, trials: own, distance, missed })
+    }
+
+    /// Absent if the first seed and most others take the data's course.
+    pub fn luck(&self) -> Option<Luck> {
+        let distances = || self.trials.iter().take(SEEDS as usize).map(|it| it.distance);
+        let least = distances().fold(f64::INFINITY, f64::min);
+        let is_alike = |distance: &f64| *distance <= (OTHER_COURSE * least).max(least + FAR_APART);
+        let alike = distances().filter(is_alike).count();
+        let first = distances().position(|it| is_alike(&it))? as u64;
+        (2 * alike <= SEEDS as usize || first > 0).then_some(Luck {
+            alike,
+            seeds: SEEDS as usize,
+            first,
+        })
     }
 
     /// `other` takes its place if only that one fits, or it is within `ratio` of this one's distance.

@@ -3,7 +3,7 @@
 
 use super::Question;
 use super::curve::Target;
-use super::finalists::{Choice, Finalist, missed_by};
+use super::finalists::{Choice, Finalist, Luck, missed_by};
 use super::misses::{Stretch, missed};
 use super::search::{Bounds, Found, Search, is_within};
 use super::trials::{Position, Trial, Trials};
@@ -39,6 +39,8 @@ pub struct Judged {
     pub missed: Vec<Stretch>,
     /// The best values' run at full size, if the search was on a copy.
     pub record: Option<Record>,
+    /// Known only from a search at full size, since chance plays a larger part in a copy.
+    pub luck: Option<Luck>,
 }
 
 /// `None` if nothing could be simulated, or it was stopped at once.
@@ -54,7 +56,8 @@ pub fn fit<'a>(question: &'a Question<'a>, runner: &mut StudyRunner) -> Option<O
         let answer = found.as_ref().and_then(|found| match scale {
             Scale::FULL => {
                 let (best, ranges) = (found.choice.best.clone(), found.ranges.clone());
-                Some((best.position, Judged { ranges, missed: best.missed, record: None }))
+                let luck = best.luck().filter(|_| best.missed.is_empty());
+                Some((best.position, Judged { ranges, missed: best.missed, record: None, luck }))
             }
             _ => confirm(&search, found, &mut trials),
         });
@@ -149,5 +152,5 @@ fn confirm(search: &Search, found: &Found, trials: &mut Trials) -> Option<(Posit
     let fits_alone = missed(target, &target.curve, &[&real.curve]).is_empty();
     let missed = missed_by(target, best.trials.iter().chain([&real]));
     (fits_alone || is_alike)
-        .then(|| (real.position, Judged { ranges, missed, record: Some(record) }))
+        .then(|| (real.position, Judged { ranges, missed, record: Some(record), luck: None }))
 }

@@ -13,6 +13,7 @@ mod search;
 mod trials;
 mod unknown;
 
+pub use self::finalists::Luck;
 use self::fitter::{Judged, Outcome};
 use self::misses::Stretch;
 use self::trials::Position;
@@ -94,6 +95,8 @@ pub struct Fit {
     pub scenario: Scenario,
     /// Its variants. Absent if there was no time to run them.
     pub run: Option<Run>,
+    /// Where there is any, the run begins with a seed that takes the observed course.
+    pub luck: Option<Luck>,
     /// Under the best fit, and then under those at the ends of each range.
     pub rankings: Vec<Ranking>,
     /// Each set of values that was tried, its distance, and whether it fits.
@@ -154,9 +157,10 @@ impl<'a> Question<'a> {
         });
         let ends: Vec<&Position> = ends.filter(|_| self.variants.len() > 1).collect();
         runner.plan((1 + ends.len() / scale.0 as usize) * self.variants.len());
+        let luck = judged.as_ref().and_then(|it| it.luck);
         let run = match judged.as_mut().and_then(|it| it.record.take()) {
             Some(record) if self.variants.len() == 1 => Some(self.run_of(&best, record, empty)?),
-            _ => self.run_at(&best, Scale::FULL, empty, runner)?,
+            _ => self.run_at(&best, Scale::FULL, luck.map_or(0, |it| it.first), empty, runner)?,
         };
         let conclusion = match &judged {
             None => Conclusion::Stopped,
@@ -184,6 +188,7 @@ impl<'a> Question<'a> {
             estimates: self.unknowns.iter().enumerate().map(estimate).collect(),
             scenario: self.scenario_at(&best)?,
             run,
+            luck,
             rankings,
             candidates: candidates.collect(),
             trials: simulations,
@@ -204,7 +209,7 @@ impl<'a> Question<'a> {
             if rankings.iter().any(|known| known.values == values) {
                 continue;
             }
-            let Some(run) = self.run_at(position, scale, empty, runner)? else {
+            let Some(run) = self.run_at(position, scale, 0, empty, runner)? else {
                 // Agreement among only some of the fits would be taken for more than it is.
                 rankings.clear();
                 break;
@@ -281,12 +286,15 @@ impl<'a> Question<'a> {
         &self,
         position: &[f64],
         scale: Scale,
+        later_seed: u64,
         empty: &Run,
         runner: &mut StudyRunner,
     ) -> Result<Option<Run>, StudyError> {
         let names: Vec<String> = self.variants.iter().map(|it| it.name.clone()).collect();
         let variants = self.scenario_at(position)?.resolve(&names, self.input.overrides)?;
-        let variants: Vec<_> = variants.iter().map(|variant| scale.copy(variant)).collect();
+        let copy =
+            |it: &Variant| Variant { seed: it.seed.wrapping_add(later_seed), ..scale.copy(it) };
+        let variants: Vec<_> = variants.iter().map(copy).collect();
         let mut run = Run { info: empty.info.clone(), variants: Vec::new() };
         runner.simulate(&variants, |_, variant| run.variants.push(variant))?;
         let complete = run.trials().all(|(_, trial)| trial.complete);
