@@ -78,9 +78,9 @@ pub fn shrink_call(call: &mut CallPolicy, divisors: Divisors) {
                 let room = bucket.capacity.saturating_sub(bucket.threshold.unwrap_or(0));
                 let retries = room as f64 / bucket.cost.max(1) as f64;
                 let divisor = divisor.min((retries / 2.0).max(1.0));
-                let divided = |tokens: u64| (tokens as f64 / divisor) as u64;
-                bucket.capacity = divided(bucket.capacity);
-                bucket.threshold = bucket.threshold.map(divided);
+                for tokens in std::iter::once(&mut bucket.capacity).chain(&mut bucket.threshold) {
+                    *tokens = (*tokens as f64 / divisor) as u64;
+                }
             }
         }
     }

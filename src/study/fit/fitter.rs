@@ -152,5 +152,5 @@ fn confirm(search: &Search, found: &Found, trials: &mut Trials) -> Option<(Posit
     let fits_alone = missed(target, &target.curve, &[&real.curve]).is_empty();
     let missed = missed_by(target, best.trials.iter().chain([&real]));
     (fits_alone || is_alike)
-        .then(|| (real.position, Judged { ranges, missed, record: Some(record), luck: None }))
+        .then_some((real.position, Judged { ranges, missed, record: Some(record), luck: None }))
 }
