@@ -161,12 +161,12 @@ impl ClientIdentifier for ExternalClients {
         let (attempt, unkeyed) = numbered.unwrap_or((1, None));
         let (call, kind) =
             (self.call_number(idempotency_key), self.kinds.of(head.method, head.path));
-        let cost = driver.server.settings().kinds[usize::from(kind)].cost;
+        let cost = driver.server.settings().kinds.get(usize::from(kind)).map(|kind| kind.cost);
         let request = Request {
             rng: self.rng.with(self.requests),
             client,
             call,
-            cost: cost.of_call(self.rng.with(call.into())),
+            cost: cost.map_or(1, |cost| cost.of_call(self.rng.with(call.into()))),
             group,
             kind,
             attempt,
