@@ -109,11 +109,10 @@ fn reports_how_each_kind_of_client_behaved() {
     let serving = bench.start("serve", &["--listen", "0"]);
     let address = serving.address("Serving");
     // A User-Agent, its route, its waits in milliseconds, and whether it keeps its key.
-    let scripts: [(&str, &str, &[u64], bool); 5] = [
+    let scripts: [(&str, &str, &[u64], bool); 4] = [
         ("hasty/1", "/hinted", &[0, 0], false),
         ("patient/1", "/hinted", &[2000], true),
         ("doubling/1", "/bare", &[0, 1000, 2000], true),
-        ("shrinking/1", "/bare", &[2000, 100, 100, 100], true),
         ("=spender/1", "/money", &[0], true),
     ];
     thread::scope(|scope| {
@@ -148,13 +147,13 @@ fn reports_how_each_kind_of_client_behaved() {
         [cell("patient/1", "returns_early"), cell("patient/1", "idempotency_keys_kept")],
         ["0", "1"]
     );
-    assert_eq!([cell("doubling/1", "backoff"), cell("shrinking/1", "backoff")], ["true", "false"]);
+    assert_eq!(cell("doubling/1", "backoff"), "true");
     assert_eq!(cell("'=spender/1", "spend_limits_retried"), "1");
     assert_has(
         &ended.stdout,
         &[
             "came back before Retry-After, 2 of 2",
-            "no backoff",
+            "backs off",
             "retried a spend limit",
             "changed its idempotency key",
         ],
@@ -173,7 +172,10 @@ fn a_client_that_keeps_calling_is_not_accused_of_retrying() {
         serving.signal("INT");
         let report = serving.wait().stdout;
         assert!(!report.contains("BAD") && !report.contains("  ok "), "{report}");
-        assert_has(&report, &[&format!("cannot tell whether {unclear} more"), "X-Retry-Count"]);
+        assert_has(
+            &report,
+            &[&format!("cannot tell a retry from a new call ({unclear} of"), "X-Retry-Count"],
+        );
         assert_eq!(bench.rows("conduct.csv")[0]["returns"], "0");
     }
 }

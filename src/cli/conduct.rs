@@ -61,7 +61,8 @@ fn findings(kind: &ClientProfile, judged: &Judged) -> Vec<(&'static str, String)
         })
     };
     let unknown = |count: u64, what: &str| {
-        (count > 0).then(|| (UNKNOWN, format!("cannot tell whether {} {what}", grouped(count))))
+        (count > 0)
+            .then(|| (UNKNOWN, format!("cannot tell {what} ({} of its requests)", grouped(count))))
     };
     let back = &judged.retries;
     let jitter = back.has_jitter().map(|has_jitter| match has_jitter {
@@ -83,8 +84,8 @@ fn findings(kind: &ClientProfile, judged: &Judged) -> Vec<(&'static str, String)
         faults(spent, kind.spend_limits, "stopped at a spend limit", "retried a spend limit")
             .filter(|_| spent > 0 || judged.unclear == 0),
         faults(back.keys_changed, keys, "kept its idempotency key", "changed its idempotency key"),
-        unknown(back.untimed, "of the retries waited: like calls had failed together"),
-        unknown(judged.unclear, "more were retries or new calls"),
+        unknown(back.untimed, "how long it waited, as like calls failed together"),
+        unknown(judged.unclear, "a retry from a new call"),
     ];
     findings.into_iter().flatten().collect()
 }

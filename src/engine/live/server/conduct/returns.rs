@@ -82,7 +82,8 @@ impl Returns {
             }
             // A few random waits can lie close together, but not just at the end of their hints.
             let enough = if like(&alike[0]).is_none() { 3 } else { 8 };
-            let spread = quantile(values(), 0.75)? - quantile(values(), 0.0)?;
+            let most = 0.5 + 1.5 / alike.len() as f64;
+            let spread = quantile(values(), most.min(1.0))? - quantile(values(), 0.0)?;
             (alike.len() >= enough && spread <= noise.min(length * 0.05)).then_some(false)
         };
         waits.chunk_by(|a, b| like(a) == like(b)).filter_map(varies).max()
@@ -112,7 +113,10 @@ impl Returns {
             return Some(true);
         }
         let (later, short) = (|| (2..=5).flat_map(own), quantile(own(1), 0.25)?);
-        (later().count() >= 3 && quantile(later(), 0.75)? <= short * 1.1).then_some(false)
+        // Waits that shrink show a client that was held up at first, and not its rule.
+        let are_level =
+            quantile(later(), 0.75)? <= short * 1.1 && quantile(later(), 0.25)? >= first * 0.9;
+        (later().count() >= 3 && are_level).then_some(false)
     }
 }
 

@@ -94,6 +94,8 @@ fn a_changed_key_and_fixed_waits_are_found() {
 
 #[test]
 fn chance_does_not_pass_for_a_fault() {
+    let held_up = |it: Attempt| if it.retry == 1 { 900 } else { 50 << it.retry };
+    assert_eq!(judge(16, None, held_up, BY_KEY).retries.has_backoff(), None);
     for (seed, calls) in (0..100).flat_map(|seed| [1, 3, 8, 16].map(|calls| (seed, calls))) {
         // The rule of OpenAI's SDK, whose jitter is only a quarter.
         let wait = |it: Attempt| (250 << it.retry) * (750 + draw(seed, it, 250)) / 1000;
