@@ -40,8 +40,11 @@ pub fn main(args: &Args) -> CommandResult {
 
 /// Each file's name, and the first line of its opening comment.
 fn summaries(files: &[BuiltIn]) -> String {
-    // A longer name pushes only its own line aside.
-    let width = files.iter().map(|file| file.name.len()).max().unwrap_or(0).min(25);
+    let longest =
+        |part: fn(&BuiltIn) -> &str| files.iter().map(|it| part(it).len()).max().unwrap_or(0);
+    // A name that is too long for 80 columns pushes only its own line aside.
+    let room = 76_usize.saturating_sub(longest(|it| it.story().next().unwrap_or_default()));
+    let width = longest(|it| it.name).min(room);
     files.iter().fold(String::new(), |mut text, file| {
         _ = writeln!(text, "  {:width$}  {}", file.name, file.story().next().unwrap_or_default());
         text

@@ -74,7 +74,7 @@ fn each_waits_and_stops_as_its_library_does() {
         let is_own =
             |row: &&Row| row["library"] == case["library"] && row["situation"] == situation;
         for row in waits.iter().filter(is_own) {
-            let at = number(row, "try") as usize - 1 + usize::from(from_start);
+            let at = number(row, "try") as usize - 1;
             let wait = |tries: &Vec<AttemptRow>| {
                 let before = at.checked_sub(1).map(|at| tries.get(at));
                 let since = match before {

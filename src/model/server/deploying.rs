@@ -30,7 +30,9 @@ impl Server {
 
     /// A replacement runs, and makes its start-up calls if it has any.
     pub(super) fn start_replacement(&mut self, number: u8, index: u32, now: Nanos) {
-        match self.services[usize::from(number)].spec.calls_at_startup() {
+        let spec = &self.services[usize::from(number)].spec;
+        // One that is down, or has been scaled away, does not run and is not waited for.
+        match spec.calls_at_startup() && (spec.fleet.down..spec.fleet.count).contains(&index) {
             true => _ = self.begin_startup(number, index, now),
             false => self.end_replacement(number, index, true, now),
         }
