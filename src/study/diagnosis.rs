@@ -123,6 +123,11 @@ impl Diagnosis {
         }
         let [lost, all_lost] =
             [worst, &whole].map(|it| it.services.first().map_or(0.0, |it| ended_and_lost(it).1));
+        // Attempts may fail before they reach the backend, or while it is idle.
+        let late = judged.tally.succeeded.saturating_sub(judged.on_time?);
+        if 2.0 * all_lost < judged.tally.failed() as f64 && late < judged.tally.failed() {
+            return None;
+        }
         let of =
             |period| Self::of_period(Search { graph, period, within: within.secs() }, trial.seed);
         let found = of(worst)?;

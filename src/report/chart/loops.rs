@@ -20,9 +20,7 @@ enum Level {
 impl Level {
     fn at(self, variant: &VariantRun, service: &str, bin: usize) -> Option<f64> {
         let (instances, limit) = match variant.plan.graph.service(service)? {
-            0 if !variant.plan.graph.has_dependencies() => {
-                variant.series.server.get(bin).map(|it| (it.backends_up, it.adaptive_limit))?
-            }
+            0 => variant.series.server.get(bin).map(|it| (it.backends_up, it.adaptive_limit))?,
             at => {
                 let row = variant.series.services.get(bin)?.get(at)?;
                 (row.stats.peak_instances, row.adaptive_limit)
