@@ -244,6 +244,7 @@ pub fn trouble(
 ) -> Vec<String> {
     let from_s =
         if diagnosis.from_s < 0.02 * duration.secs().min(50.0) { 0.0 } else { diagnosis.from_s };
+    let fault = String::from_iter(diagnosis.fault.iter().map(|name| format!(" ({name})")));
     let worst = if diagnosis.has_most_losses { "" } else { "at its worst, " };
     let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
         (0.0, false) => "over the whole run".into(),
@@ -308,7 +309,7 @@ pub fn trouble(
     };
     let mut clauses =
         Vec::from_iter(diagnosis.root.iter().map(root).chain(diagnosis.queue.iter().map(queue)));
-    clauses.iter_mut().take(1).for_each(|first| *first = format!("{worst}{when}, {first}"));
+    clauses.iter_mut().take(1).for_each(|first| *first = format!("{worst}{when}{fault}, {first}"));
     clauses
 }
 

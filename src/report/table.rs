@@ -130,7 +130,10 @@ pub fn differences(run: &Run, comparison: &Comparison) -> Option<Grid> {
             Some(difference) => {
                 tested |= difference.margin.is_some();
                 let size = words::difference(column, difference);
-                match difference.is_clear() {
+                let column = column.into();
+                let differs =
+                    comparison.leads(number, 0, &column) || comparison.leads(0, number, &column);
+                match difference.is_clear().map(|_| differs) {
                     Some(true) => size,
                     Some(false) => format!("({size})"),
                     None => format!("{size}, untested"),

@@ -200,11 +200,6 @@ pub fn whole_list(mut items: Vec<String>) -> String {
     }
 }
 
-/// A name in a sentence, where `all` or `none` would otherwise read as a word.
-pub fn quoted(name: &str) -> String {
-    format!("“{name}”")
-}
-
 /// `1 seed`, `3 seeds`.
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number as u64), if number == 1 { "" } else { "s" })

@@ -9,6 +9,8 @@ use crate::scenario::Workload;
 const SAME_CALLS: f64 = 0.005;
 /// So were those with the same arrivals whose calls are within this many standard deviations.
 const CHANCE: f64 = 6.0;
+/// And so were closed loops whose successes differ by under this share.
+const SAME_WORK: f64 = 0.1;
 
 /// Why two variants are not ranked against each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +30,8 @@ pub(super) struct Tasks<'a> {
     run: &'a Run,
     workloads: Vec<Workload>,
     calls: Vec<f64>,
+    /// Only where every group is a closed loop.
+    work_done: Vec<Option<f64>>,
     /// Those that had any users. Connected ones may have needed no call.
     active: Vec<usize>,
 }
@@ -41,7 +45,17 @@ impl<'a> Tasks<'a> {
                 .any(|it| figures[*one].get(*it) > Some(0.0))
         };
         let active = (0..figures.len()).filter(is_active).collect();
-        Self { active, run, workloads: run.variants.iter().map(Workload::of).collect(), calls }
+        let work_done = run.variants.iter().zip(figures).map(|(variant, it)| {
+            it.get(Metric::Succeeded)
+                .filter(|_| variant.plan.objectives.iter().all(|it| it.closed_loop))
+        });
+        Self {
+            active,
+            work_done: work_done.collect(),
+            run,
+            workloads: run.variants.iter().map(Workload::of).collect(),
+            calls,
+        }
     }
 
     pub fn mismatch(&self, a: usize, b: usize) -> Option<Mismatch> {
@@ -49,7 +63,11 @@ impl<'a> Tasks<'a> {
         let (work, other) = (&self.workloads[a], &self.workloads[b]);
         let (gap, most) = ((self.calls[a] - self.calls[b]).abs(), self.calls[a].max(self.calls[b]));
         let explained = gap <= CHANCE * most.sqrt() || work.depends_on_the_server();
-        let same_calls = gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
+        // A pool of workers may have any size, if it gets as much done.
+        let both = self.work_done[a].zip(self.work_done[b]);
+        let same_work = both.is_some_and(|(a, b)| (a - b).abs() <= SAME_WORK * a.max(b));
+        let same_calls =
+            same_work || gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
         match () {
             () if a == b => None,
             () if ours.plan.rules != theirs.plan.rules => Some(Mismatch::Rules),

@@ -28,6 +28,8 @@ pub struct Diagnosis {
     pub seed: u64,
     pub from_s: f64,
     pub to_s: f64,
+    /// The fault with which the stretch begins, if there is just one.
+    pub fault: Option<String>,
     /// Whether most of the requests that were lost, if any were, were lost between them.
     pub has_most_losses: bool,
     /// Absent if no one service stands out.
@@ -130,7 +132,10 @@ impl Diagnosis {
         }
         let of =
             |period| Self::of_period(Search { graph, period, within: within.secs() }, trial.seed);
-        let found = of(worst)?;
+        let slack = within.max(plan.duration.scaled(0.02));
+        let mut faults = plan.faults().filter(|it| it.at.0.abs_diff(worst.from.0) <= slack.0);
+        let fault = faults.next().filter(|_| faults.next().is_none()).map(|it| it.name.clone());
+        let found = Self { fault, ..of(worst)? };
         match found.root.as_ref().map(|root| &root.state) {
             _ if 2.0 * lost >= all_lost => Some(found),
             // Steady losses are at their worst only by chance.
@@ -150,6 +155,7 @@ impl Diagnosis {
         (root.is_some() || queue.is_some()).then_some(Self {
             seed,
             has_most_losses: true,
+            fault: None,
             from_s,
             to_s,
             root,

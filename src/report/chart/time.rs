@@ -196,11 +196,9 @@ pub fn attempts(run: &Shown, comparison: &Comparison) -> Chart {
         let judged = figures.at(&Scope::Judged);
         let both = judged.get(Metric::Success).zip(judged.get(Metric::Amplification));
         let remark = both.map_or(String::new(), |(success, attempts)| {
-            format!(
-                "{} succeed, {} attempts per call",
-                words::share(success),
-                words::about(attempts)
-            )
+            let retries = (attempts >= 1.05)
+                .then(|| format!(", {} attempts per call", words::about(attempts)));
+            format!("{} succeed{}", words::share(success), retries.unwrap_or_default())
         });
         canvas.axes(&plot, &table::marked_name(run.whole, variant), &remark);
         let columns = Columns::new(run.whole, variant, area.width, Nanos::ZERO);
