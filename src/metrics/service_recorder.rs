@@ -9,7 +9,8 @@ use super::service_stats::{
     EdgeLoad, EdgeStats, ServiceBin, ServiceLoad, ServiceRecord, ServiceStats,
 };
 use super::trial::ServerStats;
-use crate::model::server::{EdgeState, QueueWaits, Server};
+use crate::model::server::capacity::Part;
+use crate::model::server::{EdgeState, QueueWaits, Server, ServiceState};
 use crate::units::{Nanos, Size};
 
 #[derive(Debug)]
@@ -154,7 +155,7 @@ impl ServiceRecorder {
                 pool_waiting: state.pool_waiting.into(),
                 peak_queue: state.fleet.queued + state.pool_waiting,
                 up: f64::from(state.fleet.backends_up) / f64::from(spec.fleet.count.max(1)),
-                capacity: state.parts.iter().filter_map(|part| part.capacity).reduce(f64::min),
+                capacity: workers_capacity(state),
             });
         let edges = reading.edges.iter().map(|state| {
             let stats = edge_stats(state);
@@ -191,6 +192,12 @@ fn stats(graph: &Graph, reading: &Reading, service: usize) -> ServiceStats {
         time: state.time,
         ..ServiceStats::default()
     }
+}
+
+/// Behind a tighter limit the workers never get what the service receives, so the two do not compare.
+fn workers_capacity(state: &ServiceState) -> Option<f64> {
+    let tightest = state.parts.iter().filter_map(|part| part.capacity).reduce(f64::min);
+    tightest.filter(|_| tightest == state.parts[Part::Workers as usize].capacity)
 }
 
 fn edge_stats(state: &EdgeState) -> EdgeStats {

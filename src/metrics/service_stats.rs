@@ -139,7 +139,7 @@ pub struct ServiceLoad {
     pub peak_queue: u32,
     /// The share of its instances that are up.
     pub up: f64,
-    /// In its own requests a second. Absent if at some time nothing bounded it.
+    /// Its workers', in its own requests a second. Absent unless they were what bounded it throughout.
     pub capacity: Option<f64>,
 }
 
