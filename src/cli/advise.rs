@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::common::{self, ResolvedScenario, ScenarioArgs, StudyFolder};
 use super::exit::{BadInput, CommandResult, print};
 use crate::metrics::Engine;
-use crate::report::{advice as report, format};
+use crate::report::document::Detail;
+use crate::report::{advice as report, format, page};
 use crate::study::StudyError;
 use crate::study::advice::{Advice, Question, Tuning};
 
@@ -32,6 +33,9 @@ pub struct Args {
     /// Try only the usual values of each mitigation, which is quicker
     #[arg(long)]
     no_tune: bool,
+    /// Print the other tables too, with all that was tried
+    #[arg(long)]
+    details: bool,
     /// Write the results to exactly this folder [default: results/<scenario>-advice-<time>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -56,9 +60,10 @@ pub fn main(args: &Args) -> CommandResult {
         let csv = format::as_csv(&advice.run);
         let files = [(CSV, &csv), (report::SCENARIO, &advice.toml)];
         let written = files.iter().try_for_each(|(name, text)| folder.write(name, text.as_bytes()));
-        print(&report::text(&advice))?;
+        let detail = if args.details { Detail::All } else { Detail::Screen };
+        print(&report::document(&advice, page::details).text(detail))?;
         written?;
-        folder.finish(Vec::new())?;
+        folder.finish(report::document(&advice, page::full).files())?;
     }
     Ok(common::done_unless_signalled())
 }

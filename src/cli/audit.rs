@@ -6,6 +6,7 @@ use super::advise::{resolve_one, unless_stopped};
 use super::common::{self, ScenarioArgs, StudyFolder};
 use super::exit::{CommandResult, Exit, print};
 use crate::report::audit as report;
+use crate::report::document::Detail;
 use crate::study::audit::Audit;
 use crate::units::Nanos;
 
@@ -52,9 +53,10 @@ pub fn main(args: &Args) -> CommandResult {
     let files = report::scenarios(&audit).chain([(CSV.into(), report::csv(&audit))]);
     let written =
         files.into_iter().try_for_each(|(name, text)| folder.write(&name, text.as_bytes()));
-    print(&report::text(&audit))?;
+    let document = report::document(&resolved.scenario.title, &audit);
+    print(&document.text(Detail::Screen))?;
     written?;
-    folder.finish(Vec::new())?;
+    folder.finish(document.files())?;
     Ok(match common::done_unless_signalled() {
         Exit::Done if args.fail_if_stuck && audit.outcomes.iter().any(|it| it.down > 0) => {
             Exit::ExpectationMissed

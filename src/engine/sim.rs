@@ -23,6 +23,8 @@ pub struct Watch<'a> {
     pub stop: &'a AtomicBool,
     /// Virtual milliseconds done, summed over trials.
     pub progress: AtomicU64,
+    /// A trial is halted once its clients have made more attempts than this.
+    pub most_attempts: u64,
     pub guard: BacklogGuard,
 }
 
@@ -30,7 +32,7 @@ impl<'a> Watch<'a> {
     /// For `trials` trials run through [`super::parallel`].
     pub fn new(stop: &'a AtomicBool, trials: usize) -> Self {
         let guard = BacklogGuard::shared_by(super::parallel::threads_for(trials));
-        Self { stop, progress: AtomicU64::new(0), guard }
+        Self { stop, progress: AtomicU64::new(0), most_attempts: u64::MAX, guard }
     }
 }
 
@@ -94,7 +96,11 @@ fn simulate(
         reported = now;
         runaway.look(&world.clients, now, world.batch, world.last_sender)?;
         if now < plan.duration {
-            halted = watch.guard.check(&world.clients.totals().tally, world.server.held());
+            let tally = world.clients.totals().tally;
+            let is_spinning = || {
+                (tally.attempts > watch.most_attempts).then(|| "it makes too many attempts".into())
+            };
+            halted = watch.guard.check(&tally, world.server.held()).or_else(is_spinning);
         }
         if now == plan.duration || halted.is_some() || watch.stop.load(Ordering::Relaxed) {
             break now;

@@ -12,6 +12,7 @@ use crate::study::settings;
 use crate::study::verdict::Verdict;
 
 pub const BEST: &str = "Best";
+pub const AHEAD: &str = "Ahead";
 pub const COST: &str = "Cost";
 pub const WHY: &str = "Why";
 pub const NOTE: &str = "Note";
@@ -37,7 +38,7 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
                 } else if *tested {
                     BEST
                 } else {
-                    "Ahead"
+                    AHEAD
                 };
                 let is_new = |it: &&Change| answer.gains().all(|gain| gain != *it);
                 let tie = decided_by.iter().filter(is_new).map(sentences::tie);

@@ -65,8 +65,6 @@ pub struct Scenario {
     /// Without its variants.
     tree: Node,
     variants: Vec<(String, Patch)>,
-    /// The keys under `[variants]`, those of removed variants too.
-    written_variants: Vec<String>,
     reader: Reader,
 }
 
@@ -160,22 +158,15 @@ impl Scenario {
         if variants.is_empty() {
             variants.push((BASE.into(), Patch(tree.emptied())));
         }
-        let written = tree.remove("variants");
-        let written_variants =
-            written.iter().flat_map(Node::entries).map(|entry| entry.key.clone()).collect();
+        tree.remove("variants");
         let reader = Reader::new(folder);
-        Ok(Self { name, title, built_in: false, tree, variants, written_variants, reader })
+        Ok(Self { name, title, built_in: false, tree, variants, reader })
     }
 
     /// Gives a scenario that herdsim wrote the text that `{{name}}` stands for.
     pub fn restore(&mut self, name: &str, text: &Secret) {
         let patches = self.variants.iter_mut().map(|variant| &mut variant.1.0);
         patches.chain([&mut self.tree]).for_each(|tree| hidden::restore(tree, name, text));
-    }
-
-    /// Whether the file has this key under `[variants]`. It does not have an implied `base`.
-    pub fn declares_variant(&self, name: &str) -> bool {
-        self.written_variants.iter().any(|written| written == name)
     }
 
     /// In file order; the first is the baseline.

@@ -3,7 +3,7 @@
 use super::runner::Job;
 use super::{StudyError, StudyInput, StudyRunner, checks};
 use crate::metrics::{Figures, Metric, VariantRun, Visibility};
-use crate::scenario::{Overrides, Patch, ScenarioError, Setting, Variant};
+use crate::scenario::{BASE, Overrides, Patch, ScenarioError, Setting, Variant};
 
 /// The name of a baseline that its file does not name.
 const TODAY: &str = "today";
@@ -18,7 +18,7 @@ pub(super) struct Experiment<'a> {
 
 impl<'a> Experiment<'a> {
     pub fn of(input: StudyInput<'a>, base: &'a Variant) -> Self {
-        let name = if input.scenario.declares_variant(&base.name) { &base.name } else { TODAY };
+        let name = if base.name == BASE { TODAY } else { &base.name };
         let variant = Variant { name: name.into(), ..base.clone() };
         Self { input, source: &base.name, overrides: input.overrides.clone(), variant }
     }
@@ -31,8 +31,9 @@ impl<'a> Experiment<'a> {
         Ok(Self { input: self.input, source: self.source, overrides, variant })
     }
 
+    /// Under a name that is not its present one.
     pub fn named(mut self, name: String) -> Self {
-        self.variant.name = name;
+        self.variant.name = if name == self.variant.name { name + "-again" } else { name };
         self
     }
 
@@ -81,7 +82,9 @@ impl<'a> Runs<'a> {
     /// What its first trial took, in attempts.
     pub fn work(&self) -> Result<u64, StudyError> {
         match self.run.trials.first().ok_or(StudyError::Stopped)?.clients.all.tally.calls {
-            0 => Err(StudyError::NoCalls),
+            0 if !self.experiment.variant.settings().has_connected_clients() => {
+                Err(StudyError::NoCalls)
+            }
             _ => Ok(checks::cost(&self.run)),
         }
     }

@@ -73,6 +73,10 @@ pub enum StudyError {
     NotAPath(String),
     #[error("this system is not healthy even with no fault. `herdsim advise` looks for a fix")]
     Unhealthy,
+    #[error(
+        "an audit needs calls that keep coming, and these clients call only once. For a herd, use `herdsim advise`"
+    )]
+    NoTraffic,
     #[error("stopped before there was any result")]
     Stopped,
     #[error(

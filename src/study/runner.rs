@@ -24,6 +24,8 @@ impl<'a> Job<'a> {
 
 pub struct StudyRunner<'a> {
     pub seeds: u32,
+    /// For each trial.
+    pub(super) most_attempts: u64,
     stop: &'a AtomicBool,
     /// Called with what share of the study is done.
     progress: Box<dyn FnMut(f64) + 'a>,
@@ -34,7 +36,14 @@ pub struct StudyRunner<'a> {
 
 impl<'a> StudyRunner<'a> {
     pub fn new(seeds: u32, stop: &'a AtomicBool, progress: impl FnMut(f64) + 'a) -> Self {
-        Self { seeds, stop, progress: Box::new(progress), done: 0, planned: 0 }
+        Self {
+            seeds,
+            most_attempts: u64::MAX,
+            stop,
+            progress: Box::new(progress),
+            done: 0,
+            planned: 0,
+        }
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -106,7 +115,7 @@ impl<'a> StudyRunner<'a> {
         mut take: impl FnMut(usize, Result<Record, Refusal>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (stop, mut cut_short) = (self.stop, false);
-        let watch = Watch::new(stop, jobs.len());
+        let watch = Watch { most_attempts: self.most_attempts, ..Watch::new(stop, jobs.len()) };
         let millis: f64 = jobs.iter().map(|job| job.variant.plan.duration.millis()).sum();
         let simulate = |Job { variant, round }: Job| {
             let mut record = sim::run(variant, variant.seed.wrapping_add(round), None, &watch)?;

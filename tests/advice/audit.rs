@@ -29,7 +29,7 @@ fn the_weak_service_is_first_with_its_limits_a_cure_and_a_scenario_that_repeats_
     let (folder, said, rows) = audit(SYSTEM, "--fail-if-stuck", 1);
     let (worst, read) =
         (&rows[0], |name: &str| fs::read_to_string(folder.path().join("out").join(name)).unwrap());
-    assert_eq!([&worst["service"], &worst["recovered"]], ["db", "false"]);
+    assert_eq!([&worst["service"], &worst["fault"], &worst["recovered"]], ["db", "stall", "false"]);
     // Three tries of each call fit below 40 / 72 of the load, and drain a backlog only well below.
     assert!((0.3..=0.55).contains(&worst["safe_load_share"].parse::<f64>().unwrap()), "{worst:?}");
     // A backlog of one second's work, 40 calls, takes under two seconds to gather.
@@ -82,4 +82,14 @@ fn the_storm_that_was_recorded_on_the_real_stack_is_found() {
         ["db", "stall", "false"]
     );
     assert!(rows[0]["survives_s"].parse::<f64>().unwrap() < 8.0);
+}
+
+#[test]
+fn connected_clients_meet_a_deploy() {
+    let text = herdsim::scenario::library::scenario("handshake-timeout").unwrap().text;
+    let (_, said, rows) = audit(text, "", 0);
+    assert!(
+        rows.iter().any(|row| row["fault"] == "deploy") && rows[0]["recovered"] == "false",
+        "{said}"
+    );
 }

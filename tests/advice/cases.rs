@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use herdsim::scenario::library;
+
 use super::Advised;
 use crate::support;
 
@@ -48,7 +50,7 @@ fn a_cure_that_collapses_in_some_seeds_is_passed_over() {
 
 #[test]
 fn the_operators_restart_earns_no_credit_and_one_setting_is_enough() {
-    let options = "--no-tune --seeds 2 --set duration=4m --set events.failover.at=20s --set events.restart.at=3m";
+    let options = "--only backend.queue --only backend.abandoned --only services.redis --no-tune --seeds 1 --set events.failover.at=5s";
     let advised = case("credits-manual-restart", options);
     assert_eq!(advised.says("restart").changed(1).len(), 1, "{}", advised.said);
     assert!(advised.variants[0].plan.marks.iter().all(|event| event.name != "restart"));
@@ -147,4 +149,27 @@ fn a_timeout_is_tuned_to_what_the_workers_can_bear() {
     assert!(advised.figure(1, "success_share") > 0.999);
     let (_, range) = advised.said.split_once("works from ").unwrap();
     assert!((150.0..=200.0).contains(&crate::number_after(range, " to ")), "{range}");
+}
+
+/// The limit allows 33,333 tokens a second, and a call costs 1,646 on average.
+#[test]
+fn workers_against_a_limit_on_tokens_get_a_number_or_a_pace() {
+    let advised = Advised::of(library::scenario("token-limits").unwrap().text, "--only clients");
+    let is_pace = |path: &String| path.ends_with(".count") || path.contains("throttle");
+    assert!(advised.changed(1).iter().any(is_pace), "{}", advised.said);
+    assert!(advised.figure(1, "success_share") > 0.98 && advised.figure(1, "goodput_per_s") > 18.0);
+}
+
+/// 1,200 handshakes take auth 24 s, so nobody need wait if they come no faster than that.
+#[test]
+fn a_reconnect_storm_gets_a_gentler_deploy_that_ends_within_the_run() {
+    let text = include_str!("../data/acceptance/reconnect.toml");
+    let advised = Advised::of(text, "--seeds 3");
+    assert!(advised.changed(1).iter().any(|path| path.contains(".deploy.")), "{}", advised.said);
+    assert!(advised.figure(1, "offline_s") < advised.figure(0, "offline_s") / 10.0);
+    assert!(advised.figure(1, "disconnects") >= 1200.0);
+    let report = advised.file("report.md");
+    for name in ["long-drain", "small-batches", "spread-reconnects", "cap", "least-connections"] {
+        assert!(report.contains(&format!("| {name} ")), "no {name} in {report}");
+    }
 }

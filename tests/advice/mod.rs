@@ -50,7 +50,8 @@ impl Advised {
     }
 
     fn figure(&self, variant: usize, column: &str) -> f64 {
-        self.rows[variant][column].parse().unwrap()
+        let cell = &self.rows[variant][column];
+        cell.parse::<bool>().map(f64::from).or_else(|_| cell.parse()).unwrap()
     }
 
     /// A column of a variant of `advised.toml`, under a seed that `advise` did not use.

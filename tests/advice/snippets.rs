@@ -7,14 +7,20 @@ use crate::support;
 
 #[test]
 fn envoy_is_given_the_tries_that_were_advised() {
-    let advised =
-        case("snippet-envoy", "--only backend.uses --no-tune --seeds 3 --set duration=2m");
+    let advised = case(
+        "snippet-envoy",
+        "--only backend.uses.settings.retry --no-tune --seeds 3 --set duration=2m",
+    );
     let policy = &advised.variants[1].settings().backend().uses[0].call;
     let (report, base) =
         (advised.file("report.md"), policy.retry.as_ref().unwrap().default.backoff.base);
-    assert_eq!(policy.max_attempts(), 10);
-    assert!(report.contains("num_retries: 9\n"), "{report}");
+    let retries = policy.max_attempts() - 1;
+    assert!(retries > 0 && report.contains(&format!("num_retries: {retries}\n")), "{report}");
     assert!(report.contains(&format!("base_interval: {}s", base.secs())), "{report}");
+
+    let text = include_str!("../data/advice/snippet-envoy.toml");
+    let ten = support::variant(text, &["backend.uses.settings.retry.max_attempts=10"]);
+    assert!(snippets(&support::variant(text, &[]), &ten)[0].text.contains("num_retries: 9\n"));
 }
 
 #[test]

@@ -25,6 +25,8 @@ use crate::scenario::{Setting, Variant};
 const FEWEST_SEEDS: u64 = 3;
 const USUAL_SEEDS: u64 = 12;
 const MOST_SEEDS: u64 = 48;
+/// At full size, advice should remove this share of what it removed on a smaller copy.
+const KEPT_PROMISE: f64 = 0.85;
 
 #[derive(Debug)]
 pub struct Question {
@@ -73,51 +75,22 @@ impl Advice {
             keep: paths(&today, &question.keep)?,
         };
 
-        let mut baseline = Runs::of(today.clone());
+        let mut finalists = vec![Runs::of(today.clone())];
         runner.plan(25);
-        baseline.extend_to(1, runner)?;
-        let (work, stand_in) = (baseline.work()?, StandIn::of(&baseline, runner)?);
-        let seeds = question.seeds.map_or(affordable_seeds(work), u64::from);
-        let weight = stand_in.saving() as usize;
-        runner.plan(USUAL_TRIALS + 4 * weight * seeds as usize);
-
-        let trials = Trials::new(stand_in.clone(), affordable_seeds(work / weight as u64), runner);
-        let is_troubled = trials.is_troubled();
-        let mut search = Search { trials, ownership, tuning: question.tuning };
-        let mut picks = Vec::from_iter(is_troubled.then(|| search.recommend()).flatten());
-        if picks.iter().any(|pick| pick.change.needs_clients()) {
-            picks.extend(search.recommend_for_server());
-        }
-        let tried = search.trials.changes().flat_map(|change| change.0.clone()).collect();
-
-        let mut finalists = vec![Runs { weight, ..baseline }];
-        for pick in &picks {
-            let mut name = pick.change.name();
-            while finalists.iter().any(|it| it.run.name == name) {
-                name += "-too";
-            }
-            finalists.push(Runs {
-                weight,
-                ..Runs::of(today.with(&pick.change.settings())?.named(name))
-            });
-        }
-        runner.plan(weight * seeds as usize * (finalists.len() + 1));
-        let most = question.seeds.map_or((MOST_SEEDS * CHEAP / work).min(MOST_SEEDS), u64::from);
-        for failed in confirm(&mut finalists, seeds..=most.max(seeds), runner)?.into_iter().rev() {
-            finalists.remove(failed);
-            picks.remove(failed - 1);
-        }
-        // The clients need not change if the server alone turns out to do as well.
-        if matches!(&finalists[..], [_, any, server] if server.harm() <= any.harm())
-            && !runner.is_stopped()
+        finalists[0].extend_to(1, runner)?;
+        let mut stand_in = StandIn::of(&finalists[0], runner)?;
+        let mut found = Found::on(&stand_in, &mut finalists, ownership, question, runner)?;
+        if let Some(larger) = stand_in.larger().filter(|_| found.has_misled && !runner.is_stopped())
         {
-            finalists.remove(1);
-            picks.remove(0);
+            stand_in = larger;
+            found = Found::on(&stand_in, &mut finalists, ownership, question, runner)?;
         }
+
         let toml =
             today.to_toml(&Vec::from_iter(finalists[1..].iter().map(|it| &it.experiment)))?;
         let info = RunInfo { complete: !runner.is_stopped(), ..info };
         finalists.truncate(if info.complete { usize::MAX } else { 1 });
+        let Found { picks, is_troubled, tried, .. } = found;
         Ok(Self {
             quiet_day: quiet_day(&finalists, &stand_in, runner).map(|both| run_of(&info, both)),
             variants: finalists.iter().map(|it| it.experiment.variant.clone()).collect(),
@@ -128,6 +101,67 @@ impl Advice {
             left_out,
             toml,
         })
+    }
+}
+
+/// One search, and the picks of it that held at full size.
+struct Found {
+    picks: Vec<Pick>,
+    tried: Vec<Mitigation>,
+    is_troubled: bool,
+    /// Whether the advice did much worse there than in the search.
+    has_misled: bool,
+}
+
+impl Found {
+    /// Leaves the picks after the baseline in `finalists`.
+    fn on<'a>(
+        stand_in: &StandIn<'a>,
+        finalists: &mut Vec<Runs<'a>>,
+        ownership: &Ownership,
+        question: &Question,
+        runner: &mut StudyRunner,
+    ) -> Result<Self, StudyError> {
+        let (work, weight) = (finalists[0].work()?, stand_in.saving() as usize);
+        let seeds = question.seeds.map_or(affordable_seeds(work), u64::from);
+        runner.plan(USUAL_TRIALS + 3 * weight * seeds as usize);
+        let trials = Trials::new(stand_in.clone(), affordable_seeds(stand_in.work()), runner);
+        let is_troubled = trials.is_troubled();
+        let mut search = Search { trials, ownership, tuning: question.tuning };
+        let mut picks = Vec::from_iter(is_troubled.then(|| search.recommend()).flatten());
+        if picks.iter().any(|pick| pick.change.needs_clients()) {
+            picks.extend(search.recommend_for_server());
+        }
+        let tried = search.trials.changes().flat_map(|change| change.0.clone()).collect();
+
+        finalists.truncate(1);
+        for pick in &picks {
+            let is_taken = finalists[1..].iter().any(|it| it.run.name == pick.change.name());
+            let name = pick.change.name() + if is_taken { "-at-server" } else { "" };
+            finalists.push(Runs::of(stand_in.full.with(&pick.change.settings())?.named(name)));
+        }
+        finalists.iter_mut().for_each(|it| it.weight = weight);
+        let quiet_day = 2 * FEWEST_SEEDS as usize * stand_in.scale.0 as usize;
+        runner.plan(weight * seeds as usize * finalists.len() + quiet_day);
+        let most = question.seeds.map_or((MOST_SEEDS * CHEAP / work).min(MOST_SEEDS), u64::from);
+        let mut dropped = confirm(finalists, seeds..=most.max(seeds), runner)?;
+        let harms = Vec::from_iter(finalists.iter().map(Runs::harm));
+        let falls_short = |pick: &Pick| {
+            dropped.contains(&1) || 1.0 - harms[1] / harms[0] < KEPT_PROMISE * pick.promise
+        };
+        let has_misled = picks.first().is_some_and(falls_short);
+        // The clients need not change if the server alone turns out to do as well.
+        if dropped.is_empty()
+            && !runner.is_stopped()
+            && harms.get(2).is_some_and(|it| *it <= harms[1])
+        {
+            dropped.push(1);
+        }
+        for at in dropped.into_iter().rev() {
+            finalists.remove(at);
+            picks.remove(at - 1);
+        }
+        Ok(Self { picks, tried, is_troubled, has_misled })
     }
 }
 
@@ -145,9 +179,13 @@ fn confirm(
 ) -> Result<Vec<usize>, StudyError> {
     let (mut count, most) = seeds.into_inner();
     loop {
-        all.iter_mut().try_for_each(|one| one.extend_to(count, runner))?;
-        let harms: Vec<_> =
-            all.iter().map(|it| it.figures().by_seed(Metric::Harm).to_vec()).collect();
+        all[0].extend_to(count, runner)?;
+        // One that cannot be run to its end has no harm to show.
+        let harm = |one: &mut Runs| match one.extend_to(count, runner) {
+            Ok(()) => one.figures().by_seed(Metric::Harm).to_vec(),
+            Err(_) => Vec::new(),
+        };
+        let harms: Vec<_> = all.iter_mut().map(harm).collect();
         let matters = |at: &usize| {
             let means = mean(&harms[*at]).zip(mean(&harms[0]));
             means.is_some_and(|(after, before)| after < before && Harm::gap_matters(after, before))
@@ -177,6 +215,7 @@ fn quiet_day<'a>(
     settings.extend(stand_in.shortening.iter().cloned().chain([Setting::new(&["expect"], "none")]));
     let quiet = |one: &Runs<'a>| {
         let mut quiet = Runs::of(one.experiment.with(&settings).ok()?);
+        quiet.weight = stand_in.scale.0 as usize;
         quiet.extend_to(FEWEST_SEEDS, runner).ok().filter(|()| !runner.is_stopped())?;
         Some(quiet)
     };

@@ -5,17 +5,20 @@
 
 use super::change::{Change, Ownership};
 use super::trials::{BASELINE, Class, Trials, Tried};
-use crate::scenario::Setting;
 use crate::study::mitigations::{self, Mitigation};
 
-/// A change is near the best if it removes this share of the harm that the best removes.
-const NEARLY: f64 = 0.95;
+/// A change is near the best if the harm that it leaves on top of the best's is under this share of
+/// what the best removes, and under this much.
+const NEAR_SHARE: f64 = 0.05;
+const NEAR_HARM: f64 = 0.015;
 /// More capacity is not advised where another change ends the trouble, and removes this share of
 /// the harm that capacity would.
 const ENOUGH: f64 = 0.6;
 const MOST_PARTS: usize = 3;
-/// The best so many unlike changes of a round are tuned and paired.
+/// The best so many unlike changes of a round are tuned. Those of the first are then paired with
+/// each of the best so many.
 const LEADERS: usize = 4;
+const PAIRED: usize = 10;
 /// The seeds on which values are compared.
 const FEW_SEEDS: usize = 2;
 /// Tuning moves on only for this share of the harm removed.
@@ -33,13 +36,17 @@ pub enum Tuning {
 pub struct Pick {
     pub change: Change,
     pub ranges: Vec<WorkingRange>,
+    /// The share of the harm that it removed in the search.
+    pub(super) promise: f64,
 }
 
 /// The least and the most of the values tried that are near the best.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkingRange {
-    pub low: Setting,
-    pub high: Setting,
+    /// Only its last key, where several settings take the value.
+    pub path: String,
+    pub low: String,
+    pub high: String,
 }
 
 pub(in crate::study) struct Search<'a, 'r> {
@@ -80,7 +87,8 @@ impl Search<'_, '_> {
         for part in 0..self.trials.change(choice).0.len() {
             ranges.extend(self.place_within_range(&mut choice, part, best));
         }
-        Some(Pick { change: self.trials.change(choice).clone(), ranges })
+        let promise = self.trials.gain(choice, choice) / self.trials.harm(BASELINE);
+        Some(Pick { change: self.trials.change(choice).clone(), ranges, promise })
     }
 
     /// The best single change to the server with which every seed recovers, or else the advice.
@@ -102,14 +110,15 @@ impl Search<'_, '_> {
             let mut round = self.trials.add(offers.filter_map(|it| base.and(&it)).chain(pairs), 1);
             let leaders = self.settle(&round, LEADERS, FEW_SEEDS);
             round.extend(leaders.iter().flat_map(|one| self.tune(*one)));
-            let leaders: Vec<Change> = (self.settle(&round, LEADERS, FEW_SEEDS).iter())
-                .map(|one| self.trials.change(*one).clone())
-                .collect();
-            let singles = Vec::from_iter(leaders.iter().filter(|it| it.0.len() == 1));
-            let with_later = |at: usize| {
-                Vec::from_iter(singles[at + 1..].iter().filter_map(|it| singles[at].and(&it.0[0])))
+            self.settle(&round, LEADERS, FEW_SEEDS);
+            let best = self.settle(&round, PAIRED, 1).into_iter();
+            let best = Vec::from_iter(best.map(|one| self.trials.change(one).clone()));
+            let leaders = &best[..best.len().min(LEADERS)];
+            let with_later = |(at, first): (usize, &Change)| {
+                Vec::from_iter(best[at + 1..].iter().filter_map(|it| first.and(&it.0[0])))
             };
-            pairs = (0..singles.len()).flat_map(with_later).collect();
+            let singles = leaders.iter().enumerate().filter(|_| leader == BASELINE);
+            pairs = singles.flat_map(with_later).collect();
             // A later part may have made an earlier one needless.
             let lesser =
                 leaders.iter().flat_map(|it| (0..base.0.len()).map(|part| it.without(part)));
@@ -193,13 +202,13 @@ impl Search<'_, '_> {
     /// Whether it is near the best, whatever that may turn out to be.
     fn leaves_little(&self, one: Tried) -> bool {
         let gain = self.trials.gain(one, one);
-        gain >= NEARLY * (gain + self.trials.harm(one))
+        gain >= nearly(gain + self.trials.harm(one))
     }
 
     fn is_near(&self, one: Tried, best: Tried) -> bool {
         let ranked = self.trials.ranked(&[one, best]);
         let is_level = ranked.iter().any(|it| it.1 == one && it.0 == ranked[0].0);
-        is_level && self.trials.gain(one, best) >= NEARLY * self.trials.gain(best, one)
+        is_level && self.trials.gain(one, best) >= nearly(self.trials.gain(best, one))
     }
 
     /// Among those near the best, once both have had every seed. Nothing if none helps.
@@ -210,7 +219,7 @@ impl Search<'_, '_> {
             let near = ranked.iter().filter(|it| it.0 == class && self.is_near(it.1, best));
             let choice = near.map(|it| it.1).min_by_key(|one| {
                 let change = self.trials.change(*one);
-                let size = (change.0.len(), change.needs_clients(), change.settings().len());
+                let size = (change.settings().len(), change.needs_clients());
                 (change.adds_capacity(), !self.trials.recovers(*one), size)
             })?;
             if !self.double_seeds(&[best, choice], self.trials.seeds()) {
@@ -259,9 +268,19 @@ impl Search<'_, '_> {
             false => at.clamp(low + margin(low > 0), high - margin(high < count - 1)),
         };
         *choice = works(place, all_seeds).unwrap_or(*choice);
-        let setting = |place: isize| tunable.settings(place as usize).next();
-        Some(WorkingRange { low: setting(low)?, high: setting(high)? }).filter(|_| count > 1)
+        let [low, high] = [low, high].map(|place| Vec::from_iter(tunable.settings(place as usize)));
+        let path = if low.len() > 1 { low[0].keys().pop()? } else { low[0].path().into() };
+        (count > 1).then(|| WorkingRange {
+            path,
+            low: low[0].text().into(),
+            high: high[0].text().into(),
+        })
     }
+}
+
+/// The least gain that is near this one.
+fn nearly(gain: f64) -> f64 {
+    gain - (NEAR_SHARE * gain).min(NEAR_HARM)
 }
 
 fn is_on_the_server(mitigation: &Mitigation) -> bool {

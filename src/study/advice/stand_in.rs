@@ -14,6 +14,8 @@ use crate::units::Nanos;
 pub(in crate::study) const CHEAP: u64 = 150_000;
 /// A shortened run goes on for at least this long after its last change.
 const AFTERMATH: Nanos = Nanos::from_secs(180);
+/// The share of the run by which a deploy that was made slower must have ended.
+const DEPLOYED_BY: f64 = 0.8;
 /// A search reads no time series.
 const BINS: u64 = 50;
 
@@ -24,6 +26,7 @@ pub(in crate::study) struct StandIn<'a> {
     /// What shortens the run, and the share of it that is left.
     pub shortening: Vec<Setting>,
     kept: f64,
+    real_work: u64,
 }
 
 impl<'a> StandIn<'a> {
@@ -46,7 +49,18 @@ impl<'a> StandIn<'a> {
         } else {
             Scale::FULL
         };
-        Ok(Self { full, scale, shortening, kept })
+        Ok(Self { full, scale, shortening, kept, real_work: real.work()? })
+    }
+
+    /// The next larger copy, short of the real thing.
+    pub fn larger(&self) -> Option<Self> {
+        let scale = Scale::ladder(&self.full.variant).into_iter().find(|it| it.0 < self.scale.0)?;
+        Some(Self { scale, ..self.clone() })
+    }
+
+    /// The work of one of its trials, in attempts.
+    pub fn work(&self) -> u64 {
+        (self.real_work as f64 / self.saving()) as u64
     }
 
     /// How many times cheaper it is than the real thing.
@@ -58,7 +72,11 @@ impl<'a> StandIn<'a> {
     pub fn with(&self, change: &Change) -> Option<Variant> {
         let real =
             self.full.with(&[change.settings(), self.shortening.clone()].concat()).ok()?.variant;
-        let copy = self.scale.suits(&real).then(|| self.scale.copy(&real))?;
+        // A slower deploy must not win by being unfinished at the end.
+        let in_time = real.plan.duration.scaled(DEPLOYED_BY);
+        let mut events = real.plan.marks.iter().zip(&self.full.variant.plan.marks);
+        let is_late = events.any(|(new, old)| new.fault_ends > old.fault_ends.max(Some(in_time)));
+        let copy = (!is_late && self.scale.suits(&real)).then(|| self.scale.copy(&real))?;
         let is_of_size =
             |it: &Expectation| matches!(it.column.metric.unit(), Unit::Count | Unit::PerSecond);
         let expect =

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 
 use super::change::Change;
-use super::stand_in::StandIn;
+use super::stand_in::{CHEAP, StandIn};
 use crate::metrics::{Harm, Metric, Scope, Trial, Visibility};
 use crate::scenario::Variant;
 use crate::study::StudyRunner;
@@ -17,6 +17,8 @@ use crate::study::runner::Job;
 const FIRST_ROUND: u64 = 1 << 32;
 /// Variants that are held resolved at once.
 const BATCH: usize = 64;
+/// A change that multiplies the work by this has sent its clients spinning, and is dropped.
+const SPINNING: u64 = 10;
 /// A closed loop must do this share of the baseline's work, and this of the most that any does.
 const WORK_KEPT: f64 = 0.96;
 const WORK_REACHED: f64 = 0.9;
@@ -31,7 +33,7 @@ pub(super) const BASELINE: Tried = 0;
 #[derive(Clone, Copy)]
 struct Score {
     harm: f64,
-    /// The successes of closed loops, which choose how many calls to make.
+    /// What closed loops got done: their successes, or where calls differ in cost, the cost let in.
     work: f64,
     recovered: bool,
     is_troubled: bool,
@@ -128,6 +130,7 @@ impl<'a, 'r> Trials<'a, 'r> {
                     jobs.extend(variant.iter().map(|variant| Job { variant, round }));
                 }
             }
+            self.runner.most_attempts = SPINNING * self.stand_in.work().max(CHEAP);
             let Ok(()) = self.runner.run(&jobs, jobs.len(), |index, record| {
                 let entry = &mut self.entries[owners[index]];
                 match record.ok().map(|it| it.trial).filter(|trial| trial.complete) {
@@ -136,6 +139,7 @@ impl<'a, 'r> Trials<'a, 'r> {
                 }
                 Ok::<_, Infallible>(())
             });
+            self.runner.most_attempts = u64::MAX;
         }
         !short.is_empty() && !self.runner.is_stopped()
     }
@@ -215,9 +219,12 @@ impl Entry {
         };
         let loops = plan.objectives.iter().zip(&trial.clients.groups);
         let loops = loops.filter(|(objective, _)| objective.judged && objective.closed_loop);
+        let successes: u64 = loops.map(|(_, stats)| stats.tally.succeeded).sum();
+        let limits = trial.server.iter().flat_map(|server| &server.limits);
+        let admitted = limits.filter_map(|limit| Some(limit.cost?.admitted)).min();
         let score = Score {
             harm: stand_in.whole_harm(read(Metric::Harm), read(Metric::LastTenthHarm)),
-            work: loops.map(|(_, stats)| stats.tally.succeeded as f64).sum(),
+            work: if successes > 0 { admitted.unwrap_or(successes) as f64 } else { 0.0 },
             recovered: read(Metric::Recovered) != Some(0.0),
             is_troubled: falls_short(Metric::OnTime) || read(Metric::DuplicateEffects) > Some(0.0),
             loses_calls: falls_short(Metric::Success),

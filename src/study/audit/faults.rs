@@ -2,7 +2,7 @@
 
 use toml_edit::Value;
 
-use crate::model::settings::{Arrival, GroupSpec, ServiceSpec, Settings};
+use crate::model::settings::{Arrival, GroupSpec, Role, ServiceSpec, Settings};
 use crate::scenario::Setting;
 use crate::units::{Nanos, Rate};
 
@@ -10,7 +10,9 @@ const SLOWDOWN: f64 = 10.0;
 /// A spike is this many times the load.
 const SPIKE: f64 = 3.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray, strum::Display,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Stall,
@@ -20,6 +22,7 @@ pub enum Kind {
     Restart,
     FlushCache,
     DropConnections,
+    Deploy,
     Spike,
 }
 
@@ -36,15 +39,16 @@ impl Kind {
     pub fn has_length(self) -> bool {
         match self {
             Self::Stall | Self::Slow | Self::Errors | Self::LoseHalf | Self::Spike => true,
-            Self::Restart | Self::FlushCache | Self::DropConnections => false,
+            Self::Restart | Self::FlushCache | Self::DropConnections | Self::Deploy => false,
         }
     }
 
-    fn suits(self, service: &ServiceSpec) -> bool {
+    fn suits(self, system: &Settings, service: &ServiceSpec) -> bool {
         match self {
             Self::Stall | Self::Slow | Self::Errors | Self::Restart | Self::DropConnections => true,
             Self::LoseHalf => service.fleet.count > 1,
             Self::FlushCache => service.fleet.cache.is_some(),
+            Self::Deploy => service.role == Role::Backend && system.has_connected_clients(),
             Self::Spike => false,
         }
     }
@@ -54,13 +58,13 @@ impl Fault {
     pub(super) fn all(system: &Settings) -> Vec<Self> {
         let services = system.services.iter().enumerate().skip(system.backend_index());
         let at_services = services.flat_map(|(place, service)| {
-            let kinds =
-                <Kind as strum::VariantArray>::VARIANTS.iter().filter(|it| it.suits(service));
+            let kinds = <Kind as strum::VariantArray>::VARIANTS
+                .iter()
+                .filter(|it| it.suits(system, service));
             kinds.map(move |&kind| Self { kind, service: service.name.clone(), place })
         });
-        at_services
-            .chain([Self { kind: Kind::Spike, service: "clients".into(), place: 0 }])
-            .collect()
+        let spike = Self { kind: Kind::Spike, service: "clients".into(), place: 0 };
+        at_services.chain(system.groups.iter().any(can_spike).then_some(spike)).collect()
     }
 
     pub(super) fn event(&self, system: &Settings, at: Nanos, length: Nanos) -> Vec<Setting> {
@@ -84,12 +88,17 @@ impl Fault {
             Kind::Restart => action("restart", "all".into()),
             Kind::FlushCache => action("flush_cache", true.into()),
             Kind::DropConnections => action("drop_connections", true.into()),
-            Kind::Spike => system.groups.iter().map(spike).collect(),
+            Kind::Deploy => vec![key(&["deploy", "batch"], "25%".into())],
+            Kind::Spike => system.groups.iter().filter(|it| can_spike(it)).map(spike).collect(),
         };
         let is_undone = effects.iter().any(|it| it.keys()[2] == "set");
         let times = [("at", at)].into_iter().chain(is_undone.then_some(("for", length)));
         times.map(|(name, time)| key(&[name], time.to_string().into())).chain(effects).collect()
     }
+}
+
+fn can_spike(group: &GroupSpec) -> bool {
+    group.handshake_kind().is_none()
 }
 
 fn per_second(group: &GroupSpec) -> Option<f64> {

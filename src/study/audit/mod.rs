@@ -1,36 +1,23 @@
 //! Tries the usual faults at every service of a system that has had no incident, and ranks them.
 
+mod auditor;
 mod faults;
 
+use self::auditor::Auditor;
+pub use self::auditor::Outcome;
 pub use self::faults::{Fault, Kind};
-use super::advice::{self, CHEAP, Change, Ownership, Search, StandIn, Trials, Tuning};
-use super::experiment::{Experiment, Runs};
-use super::sweep::{Dimension, StudyResults, Sweep};
+use super::advice::CHEAP;
+use super::experiment::Experiment;
+use super::sweep::Sweep;
 use super::{StudyError, StudyInput, StudyRunner};
-use crate::metrics::{Harm, Metric, Trial, Visibility};
-use crate::scenario::{Setting, Variant};
+use crate::scenario::Variant;
 use crate::units::Nanos;
 
-const LEAD_IN: Nanos = Nanos::from_secs(5);
-/// By default a fault outlasts every client's timeout, within these bounds.
-const SHORTEST_FAULT: Nanos = Nanos::from_secs(20);
-const LONGEST_FAULT: Nanos = Nanos::from_secs(120);
-/// A run goes on for this many lengths of the fault, and one that ends in trouble is repeated at
-/// this many times its duration, in case it is only slow to drain.
-const AFTERMATH: u64 = 5;
-const SECOND_LOOK: u64 = 4;
-/// The harm at the end, above a quiet day's, of a system that is still down.
-const STILL_DOWN: f64 = 0.01;
-/// The faults that get a cure, and that get their limits whatever those cost.
-pub const WORST: usize = 3;
+/// The faults that get their limits and a search for a cure, whatever those cost.
+const WORST: usize = 3;
 /// The trials of a cheap system that the limits of the other faults may take.
 const TRIALS_FOR_LIMITS: u64 = 60;
 const TRIALS_PER_LIMIT: u64 = 12;
-/// The lengths that are tried, as shares of the whole fault, and the shares of today's load.
-const LENGTHS: [f64; 9] = [0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75];
-const LOADS: [f64; 9] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
-const MAP_LENGTHS: [f64; 6] = [0.025, 0.05, 0.1, 0.25, 0.5, 1.0];
-const MAP_LOADS: [f64; 6] = [0.2, 0.4, 0.6, 0.8, 1.0, 1.2];
 
 #[derive(Debug)]
 pub struct Audit {
@@ -38,46 +25,12 @@ pub struct Audit {
     pub length: Nanos,
     /// Worst first.
     pub outcomes: Vec<Outcome>,
+    /// Those under which the system could not be simulated to the end.
+    pub skipped: Vec<Fault>,
     /// Load against length, for the worst fault that has a length.
-    pub map: Option<(Fault, Sweep)>,
+    pub map: Option<Sweep>,
     /// False if it was stopped first.
     pub finished: bool,
-}
-
-#[derive(Debug)]
-pub struct Outcome {
-    pub fault: Fault,
-    pub harm: f64,
-    pub seeds: usize,
-    /// The seeds in which the system is still down at the end.
-    pub down: usize,
-    /// How long the run goes on after the fault, and how long the system takes to recover.
-    pub watched: Nanos,
-    pub recovery_s: Option<f64>,
-    /// The longest such fault, and the most of today's load, at which every seed recovers. They
-    /// are zero if none does, and absent where they were not looked for.
-    pub survives: Option<Nanos>,
-    pub safe_load: Option<f64>,
-    /// A change with which every seed recovers.
-    pub cure: Option<Change>,
-    /// A scenario that repeats it, with the cure as its second variant.
-    pub toml: String,
-}
-
-struct Auditor<'a, 'r> {
-    calm: Experiment<'a>,
-    start: Nanos,
-    length: Nanos,
-    /// The harm of the last tenth of a run with no fault.
-    usual_harm: f64,
-    seeds: u64,
-    runner: &'a mut StudyRunner<'r>,
-}
-
-impl Outcome {
-    pub fn is_stuck(&self) -> bool {
-        self.down == self.seeds
-    }
 }
 
 impl Audit {
@@ -90,9 +43,13 @@ impl Audit {
         let faults = Fault::all(base.settings());
         runner.plan(4 * faults.len() + 100);
         let (mut auditor, work) = Auditor::new(Experiment::of(input, base), length, runner)?;
-        let mut all = Vec::new();
+        let (mut all, mut skipped) = (Vec::new(), Vec::new());
         for fault in faults {
-            all.extend(auditor.try_fault(&fault)?.map(|runs| (fault, runs)));
+            match auditor.try_fault(&fault) {
+                Ok(runs) => all.extend(runs.map(|runs| (fault, runs))),
+                Err(StudyError::Refusal(_) | StudyError::Halted { .. }) => skipped.push(fault),
+                Err(error) => return Err(error),
+            }
         }
         auditor.rank(&mut all);
 
@@ -104,13 +61,15 @@ impl Audit {
             if is_down && outcomes.len() < with_limits {
                 (outcome.survives, outcome.safe_load) =
                     (auditor.survives(fault)?, auditor.safe_load(fault)?);
+                let mut known = Vec::from_iter(outcomes.iter().filter_map(|it| it.cure.clone()));
+                known.dedup();
+                outcome.cure = auditor.first_cure(&runs, known)?;
             }
             if map.is_none() && fault.kind.has_length() && !auditor.runner.is_stopped() {
-                map = Some((fault.clone(), auditor.map(fault, &runs)?));
+                map = Some(auditor.map(fault, &runs)?);
             }
-            if is_down && outcomes.len() < WORST {
-                let known = outcomes.iter().filter_map(|it| it.cure.clone()).collect();
-                outcome.cure = auditor.cure(&runs, known)?;
+            if is_down && outcome.cure.is_none() && outcomes.len() < WORST {
+                outcome.cure = auditor.search_for_cure(&runs)?;
             }
             if let Some(cure) = &outcome.cure {
                 let cured = runs.experiment.with(&cure.settings())?.named(cure.name());
@@ -118,225 +77,12 @@ impl Audit {
             }
             outcomes.push(outcome);
         }
-        Ok(Self { length: auditor.length, outcomes, map, finished: !auditor.runner.is_stopped() })
-    }
-}
-
-impl<'a, 'r> Auditor<'a, 'r> {
-    /// Also gives the work of one trial.
-    fn new(
-        base: Experiment<'a>,
-        length: Option<Nanos>,
-        runner: &'a mut StudyRunner<'r>,
-    ) -> Result<(Self, u64), StudyError> {
-        let (system, plan) = (base.variant.settings(), &base.variant.plan);
-        let timeouts =
-            system.groups.iter().map(|it| it.call.timeout).filter(|it| *it != Nanos::NEVER);
-        let outlasting = timeouts.max().unwrap_or_default().times(2);
-        let length = length.unwrap_or(outlasting.clamp(SHORTEST_FAULT, LONGEST_FAULT));
-        let starts = system.groups.iter().map(|it| it.start).filter(|it| *it < plan.duration);
-        let start = starts.max().unwrap_or_default() + LEAD_IN;
-        let duration = start + length + length.max(SHORTEST_FAULT).times(AFTERMATH);
-
-        let mut settings = advice::removing(plan.marks.iter().map(|event| &event.name));
-        let of_the_incident = ["expect", "notes", "observed"]
-            .into_iter()
-            .filter(|key| base.variant.tree.get(key).is_some());
-        settings.extend(of_the_incident.map(|key| Setting::new(&[key], "none")));
-        settings.extend([
-            lasting(duration),
-            Setting::new(&["bin"], plan.bin.max(Nanos::SECOND).to_string()),
-        ]);
-        // A rate that follows a recording would bring that incident along.
-        settings.extend(
-            faults::load(system, 1.0)
-                .filter(|_| !base.variant.observed.is_empty())
-                .unwrap_or_default(),
-        );
-        let mut calm = Runs::of(base.with(&settings)?);
-        calm.extend_to(1, runner)?;
-        let work = calm.work()?;
-        let seeds = advice::affordable_seeds(work);
-        calm.extend_to(seeds.min(3), runner)?;
-        if calm.figures().never_recovers() {
-            return Err(StudyError::Unhealthy);
-        }
-        let usual_harm = calm.figures().get(Metric::LastTenthHarm).unwrap_or_default();
-        Ok((Self { calm: calm.experiment, start, length, usual_harm, seeds, runner }, work))
-    }
-
-    /// Nothing if the load cannot be changed.
-    fn with(
-        &self,
-        fault: &Fault,
-        length: Nanos,
-        load: f64,
-    ) -> Result<Option<Experiment<'a>>, StudyError> {
-        let Some(settings) = faults::load(self.calm.variant.settings(), load) else {
-            return Ok(None);
-        };
-        let system = if load == 1.0 { self.calm.clone() } else { self.calm.with(&settings)? };
-        Ok(Some(system.with(&fault.event(system.variant.settings(), self.start, length))?))
-    }
-
-    fn is_down(&self, runs: &Runs, trial: &Trial) -> bool {
-        let read = |metric: Metric| metric.read(Visibility::FULL, &runs.run.plan, trial).number();
-        read(Metric::Recovered) == Some(0.0)
-            && read(Metric::LastTenthHarm).is_none_or(|harm| harm > self.usual_harm + STILL_DOWN)
-    }
-
-    fn down(&self, runs: &Runs) -> usize {
-        runs.run.trials.iter().filter(|trial| self.is_down(runs, trial)).count()
-    }
-
-    /// Its trials: one or two if the system recovers, and otherwise all. Nothing after a stop.
-    fn try_fault(&mut self, fault: &Fault) -> Result<Option<Runs<'a>>, StudyError> {
-        let Some(mut runs) = self.with(fault, self.length, 1.0)?.map(Runs::of) else {
-            return Ok(None);
-        };
-        runs.extend_to(self.seeds.div_ceil(8), self.runner)?;
-        if self.down(&runs) > 0 {
-            let duration = runs.run.plan.duration.times(SECOND_LOOK);
-            let mut longer = Runs::of(runs.experiment.with(&[lasting(duration)])?);
-            // A backlog that outgrows memory is not draining.
-            let has_run = longer.extend_to(1, self.runner).is_ok();
-            if has_run && self.down(&longer) == 0 && self.is_down(&runs, &runs.run.trials[0]) {
-                runs = longer;
-            }
-            runs.extend_to(if self.down(&runs) > 0 { self.seeds } else { 2 }, self.runner)?;
-        }
-        Ok(Some(runs).filter(|_| !self.runner.is_stopped()))
-    }
-
-    /// By the share of seeds that stay down, and then by harm. Of harms that do not differ, a fault
-    /// at the service that stays overloaded comes first: the others only set that one off.
-    fn rank(&self, all: &mut [(Fault, Runs)]) {
-        let down = |runs: &Runs| self.down(runs) as f64 / runs.run.trials.len() as f64;
-        let lost = |runs: &Runs| runs.harm() * runs.run.plan.duration.secs();
-        let descending = |value: f64| std::cmp::Reverse(value.to_bits());
-        all.sort_by_cached_key(|(_, runs)| (descending(down(runs)), descending(lost(runs))));
-        let Some(worst) = all.first().map(|it| it.1.harm()) else { return };
-        let is_level = |runs: &Runs| down(runs) == 1.0 && !Harm::gap_matters(runs.harm(), worst);
-        let level = all.iter().take_while(|it| is_level(&it.1)).count();
-        all[..level].sort_by_key(|(fault, runs)| most_wasteful(runs) != Some(&fault.service));
-    }
-
-    fn outcome(&self, fault: Fault, runs: &Runs) -> Result<Outcome, StudyError> {
-        let (plan, down) = (&runs.run.plan, self.down(runs));
-        Ok(Outcome {
-            harm: runs.harm(),
-            seeds: runs.run.trials.len(),
-            down,
-            watched: plan.duration - plan.fault_end().unwrap_or_default(),
-            recovery_s: runs.figures().get(Metric::RecoveryTime).filter(|_| down == 0),
-            survives: Some(self.length).filter(|_| down == 0 && fault.kind.has_length()),
-            safe_load: Some(1.0).filter(|_| down == 0),
-            cure: None,
-            toml: runs.experiment.to_toml(&[])?,
-            fault,
+        Ok(Self {
+            length: auditor.length,
+            outcomes,
+            skipped,
+            map,
+            finished: !auditor.runner.is_stopped(),
         })
     }
-
-    /// Whether every seed does. It stops at the first that does not.
-    fn recovers(&mut self, experiment: Experiment, seeds: u64) -> Result<bool, StudyError> {
-        let mut runs = Runs::of(experiment);
-        for seeds in [1, seeds] {
-            if runs.extend_to(seeds, self.runner).is_err() || self.down(&runs) > 0 {
-                return Ok(false);
-            }
-        }
-        Ok(!self.runner.is_stopped())
-    }
-
-    /// The highest of some rising values at which it recovers, by bisection, or else zero.
-    fn highest(
-        &mut self,
-        values: &[f64],
-        at: impl Fn(&Self, f64) -> Result<Option<Experiment<'a>>, StudyError>,
-    ) -> Result<Option<f64>, StudyError> {
-        let (mut holds, mut open) = (0.0, values);
-        while let Some(&value) = open.get(open.len() / 2) {
-            let Some(experiment) = at(self, value)? else { return Ok(None) };
-            match self.recovers(experiment, self.seeds.div_ceil(3).max(2))? {
-                true => (holds, open) = (value, &open[open.len() / 2 + 1..]),
-                false => open = &open[..open.len() / 2],
-            }
-        }
-        Ok(Some(holds).filter(|_| !self.runner.is_stopped()))
-    }
-
-    fn survives(&mut self, fault: &Fault) -> Result<Option<Nanos>, StudyError> {
-        if !fault.kind.has_length() {
-            return Ok(None);
-        }
-        let share =
-            self.highest(&LENGTHS, |it, share| it.with(fault, it.length.scaled(share), 1.0))?;
-        Ok(share.map(|share| self.length.scaled(share)))
-    }
-
-    fn safe_load(&mut self, fault: &Fault) -> Result<Option<f64>, StudyError> {
-        self.highest(&LOADS, |it, share| it.with(fault, it.length, share))
-    }
-
-    /// The cure of a worse fault if one serves, and otherwise the advice, if every seed recovers.
-    fn cure(&mut self, runs: &Runs, known: Vec<Change>) -> Result<Option<Change>, StudyError> {
-        for change in known {
-            if self.recovers(runs.experiment.with(&change.settings())?, self.seeds)? {
-                return Ok(Some(change));
-            }
-        }
-        let stand_in = StandIn::of(runs, self.runner)?;
-        self.runner.plan(100);
-        let (trials, ownership) = (Trials::new(stand_in, 3, self.runner), &Ownership::default());
-        let mut search = Search { trials, ownership, tuning: Tuning::UsualValues };
-        let Some(change) = search.cure() else { return Ok(None) };
-        let cures = self.recovers(runs.experiment.with(&change.settings())?, self.seeds)?;
-        Ok(cures.then_some(change))
-    }
-
-    fn map(&mut self, fault: &Fault, runs: &Runs) -> Result<Sweep, StudyError> {
-        let lengths = MAP_LENGTHS.map(|share| self.length.scaled(share));
-        let can_vary = faults::load(self.calm.variant.settings(), 0.5).is_some();
-        let loads = if can_vary { &MAP_LOADS[..] } else { &[1.0] };
-        let percent = |share: &f64| format!("{:.0}%", 100.0 * share);
-        let dimensions = vec![
-            Dimension {
-                path: "length of the fault".into(),
-                values: lengths.map(|it| it.to_string()).into(),
-            },
-            Dimension {
-                path: "share of today's load".into(),
-                values: loads.iter().map(percent).collect(),
-            },
-        ];
-        let (mut points, mut variants) = (Vec::new(), Vec::new());
-        let name = format!("{} at {}", fault.kind, fault.service);
-        for (length, load) in
-            lengths.iter().flat_map(|length| loads.iter().map(move |it| (length, it)))
-        {
-            let experiment = self.with(fault, *length, *load)?;
-            let experiment =
-                experiment.map(|it| it.with(&[lasting(runs.run.plan.duration)])).transpose()?;
-            variants.extend(experiment.map(|it| it.named(name.clone()).variant));
-            points.push(vec![length.to_string(), percent(load)]);
-        }
-        let mut results = StudyResults::new(&["length", "load"]);
-        self.runner
-            .simulate(&variants, |at, run| results.add(&variants[at], points[at].clone(), &run))?;
-        Ok(Sweep { dimensions, variants: vec![name], replaced: None, results })
-    }
-}
-
-fn lasting(duration: Nanos) -> Setting {
-    Setting::new(&["duration"], duration.to_string())
-}
-
-/// The service whose workers spend the largest share of their time on work that nobody waits for.
-fn most_wasteful<'a>(runs: &'a Runs) -> Option<&'a String> {
-    let services = &runs.run.trials.first()?.server.as_ref()?.services;
-    let shares =
-        services.iter().map(|it| it.share_of_workers(it.work.wasted).number().unwrap_or(0.0));
-    let (service, _) =
-        runs.run.plan.graph.services.iter().zip(shares).max_by(|a, b| a.1.total_cmp(&b.1))?;
-    Some(&service.name)
 }

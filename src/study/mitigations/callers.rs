@@ -7,7 +7,9 @@ use crate::metrics::EdgeStats;
 use crate::model::clients::ClientTally;
 use crate::model::settings::{Arrival, CallPolicy, EdgeSpec, GroupSpec, Strip, Trigger};
 use crate::policy::backoff::Curve;
+use crate::policy::limit;
 use crate::policy::retry::OnHint;
+use crate::units::Nanos;
 
 /// More tries than this are not advised.
 const MOST_TRIES: f64 = 10.0;
@@ -166,9 +168,18 @@ impl Caller<'_> {
                 .when(heeds_hints == Some(true))
                 .tune("retry.hint_jitter", SecondsFrom(0), &[6.0], 1.0..=120.0)
                 .also_jointly(),
+            self.declare("retry-refusals", "retry after any refusal or error")
+                .when(rule.is_some() && tally.gave_up_not_retryable > 0)
+                .set(
+                    "retry.on",
+                    toml_edit::Array::from_iter(["429", "5xx", "timeout", "connection"]),
+                ),
             self.declare("no-budget", "remove the retry budget")
                 .when(tally.gave_up_budget > 0)
                 .set("budget", "none"),
+            self.declare("no-breaker", "remove the circuit breaker")
+                .when(tally.gave_up_breaker > 0)
+                .set("breaker", "none"),
             self.declare("breaker", "open a circuit breaker when half the tries fail")
                 .when(self.policy.breaker.is_none() && tally.failed() > 0)
                 .set("breaker.failure_ratio", "50%"),
@@ -208,6 +219,9 @@ impl Caller<'_> {
             _ => None,
         };
         let reconnect = group.reconnect.map_or(f64::MAX, |it| 2.0 * it.mean().secs());
+        let of_costs = seen.settings.all_limits().filter(|limit| limit.unit == limit::Unit::Cost);
+        let cost_rates =
+            of_costs.filter_map(|it| Some(0.97 * it.rule.capacity(Nanos::ZERO)?.per_second));
         let others = [
             self.declare("spread-reconnects", "reconnect after a random delay")
                 .tune(
@@ -221,6 +235,11 @@ impl Caller<'_> {
                 .when(self.tally.throttled > 0)
                 .set("throttle.kind", "rate")
                 .tune("throttle.rate", PerSecond, &[0.97 * capacity, served], 0.0..=f64::MAX),
+            self.declare("pace-by-cost", "send at a steady rate of cost, such as tokens")
+                .when(self.tally.throttled > 0)
+                .set("throttle.kind", "rate")
+                .set("throttle.unit", "cost")
+                .tune("throttle.rate", PerSecond, &Vec::from_iter(cost_rates), 0.0..=f64::MAX),
             self.declare("more-in-flight", "allow more calls at once").raise(
                 "in_flight.max",
                 Count,

@@ -54,7 +54,9 @@ impl<'a> Evidence<'a> {
     pub fn is_troubled(&self, service: usize) -> bool {
         let ServiceStats { tally, queue_p99_ms, peak_backlog, .. } = self.stats(service);
         let mut phases = self.variant.timeline.settings();
-        phases.any(|it| it.services[service].fleet.degraded.count > 0)
+        // Where its connections land matters even if it fails no request.
+        (service == self.settings.backend_index() && self.settings.has_connected_clients())
+            || phases.any(|it| it.services[service].fleet.degraded.count > 0)
             || self.lost(service) as f64 > SOME_FAILURES * tally.received as f64
             || *queue_p99_ms > Some(SOME_WAIT_MS)
             || f64::from(*peak_backlog) > 4.0 * self.usual_load(service) / self.smaller + 10.0
@@ -66,6 +68,13 @@ impl<'a> Evidence<'a> {
         let calls = self.per_second(self.trial.clients.all.tally.calls);
         let answered = self.per_second(self.stats(service).tally.succeeded);
         answered.max(calls * planned) * self.latency(service)
+    }
+
+    /// The same at the most calls that the system can take, if anything bounds those.
+    pub fn full_load(&self, service: usize) -> f64 {
+        let calls =
+            self.variant.plan.graph.bottleneck.as_ref().map_or(0.0, |it| it.calls_per_second);
+        calls * self.demand.mean(|kind| self.demand.requests(service, kind)) * self.latency(service)
     }
 
     /// The seconds that a request to a service takes when all is well.

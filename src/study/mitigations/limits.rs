@@ -75,7 +75,12 @@ fn own(seen: &Evidence, service: &ServiceSpec, limit: &LimitSpec) -> Vec<Declara
     });
     // With nothing behind it that could be overloaded, the limit itself is the capacity.
     let is_capacity = Capacities::planned(seen.settings, &seen.demand).without_limits.is_none();
-    for (key, unit) in [("rate", PerSecond), ("burst", Count), ("limit", Count), ("max", Count)] {
+    for (key, unit, name, what) in [
+        ("rate", PerSecond, "higher-rate", "raise the limit's rate"),
+        ("burst", Count, "higher-burst", "allow a larger burst"),
+        ("limit", Count, "higher-limit", "raise the limit"),
+        ("max", Count, "higher-cap", "allow more requests in progress"),
+    ] {
         let text =
             table.iter().chain([&key]).try_fold(&seen.variant.tree, |node, key| node.get(key));
         let number = |text: &str| text.parse().map(Rate::per_second).or(parse_number(text)).ok();
@@ -83,11 +88,11 @@ fn own(seen: &Evidence, service: &ServiceSpec, limit: &LimitSpec) -> Vec<Declara
         let takes_burst = key == "burst" && matches!(limit.rule, LimitRule::NginxReq(_));
         let Some(own) = own.filter(|it| *it > 0.0).or(takes_burst.then_some(1.0)) else { continue };
         all.extend([
-            declare(&table, "higher-limit", "let more through")
+            declare(&table, name, what)
                 .when(refused)
                 .raise(key, unit, own)
                 .adds_capacity(is_capacity),
-            declare(&table, "lower-limit", "let less through")
+            declare(&table, "lower-limit", "lower the limit")
                 .when(!is_capacity)
                 .lower(key, unit, own),
         ]);
@@ -106,7 +111,7 @@ fn has_priorities(seen: &Evidence) -> bool {
 }
 
 fn caps(seen: &Evidence, at: usize, service: &ServiceSpec) -> [Declaration; 2] {
-    let (fleet, usual) = (&service.fleet, seen.usual_load(at));
+    let (fleet, usual) = (&service.fleet, seen.usual_load(at).max(seen.full_load(at)));
     let all = |each: u32| f64::from(each) * f64::from(fleet.count);
     let room = fleet.workers.limit().map_or(1.0 + usual + 3.0 * usual.sqrt(), all);
     let cap = |name, what| {
@@ -173,7 +178,12 @@ fn by_kind(seen: &Evidence) -> Vec<Declaration> {
         declare(&["limits", &format!("shed-{}", kind.name)], "shed", "limit one kind of request")
             .set("kind", "concurrency")
             .set("requests", Array::from_iter([&kind.name]))
-            .tune("max", Count, &[usual + 3.0 * usual.sqrt(), usual / 2.0], 1.0..=f64::MAX)
+            .tune(
+                "max",
+                Count,
+                &[usual + 3.0 * usual.sqrt(), usual / 2.0, seen.full_load(at)],
+                1.0..=f64::MAX,
+            )
     });
     caps.collect()
 }

@@ -1,19 +1,21 @@
-//! Mitigations within a service: its queue, its fleet, its cache and its balancer.
+//! Mitigations within a service: its queue, its fleet, its deploys, its cache and its balancer.
 
-use super::declaration::Unit::{Count, Percent, Seconds};
+use super::declaration::Unit::{Count, Percent, Seconds, SecondsFrom};
 use super::declaration::{Declaration, declare};
 use super::evidence::Evidence;
 use crate::model::settings::{Abandoned, FleetSpec, ServiceSpec};
+use crate::model::timeline::{Action, ServiceAction};
 use crate::policy::autoscale::ScaleMetric;
 use crate::policy::balance::Balance;
 use crate::policy::coalesce::Coalesce;
 use crate::policy::queue::Order;
-use crate::units::Nanos;
+use crate::scenario::Variant;
+use crate::units::{Dist, Nanos};
 
 pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
     let mut all = Vec::new();
     for (at, service) in seen.services() {
-        all.extend(cache(service));
+        all.extend(cache(service).into_iter().chain(deploys(seen, at, service)));
         if seen.is_troubled(at) {
             let parts = [queue, fleet, balancer].map(|part| part(seen, at, service));
             all.extend(parts.concat());
@@ -99,6 +101,22 @@ fn fleet(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> 
             .raise("workers", Count, workers.0.into())
             .adds_capacity(time.busy > time.blocked),
     ];
+    all.extend(seen.settings.has_connected_clients().then(|| {
+        let own = service.fleet.max_connections.0.into();
+        declare("more-connections", "let each instance hold more connections")
+            .raise("max_connections", Count, own)
+            .adds_capacity(true)
+    }));
+    if let Some(Dist::Fixed(lifetime)) = service.fleet.connection_lifetime {
+        let (own, declaration) =
+            (lifetime.secs(), declare("jittered-lifetime", "vary each connection's life"));
+        all.push(declaration.tune(
+            "connection_lifetime",
+            SecondsFrom(lifetime.ceil_secs()),
+            &[own],
+            1.0..=own,
+        ));
+    }
     let Some(scaler) = autoscale else {
         all.push(
             declare("more-instances", "run more instances")
@@ -130,6 +148,53 @@ fn fleet(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> 
             .when(scaler.metric == ScaleMetric::Cpu && time.blocked > 0.0)
             .set("autoscale.metric", "workers"),
     ]);
+    all
+}
+
+fn deploys(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> {
+    let (Variant { plan, timeline, tree, .. }, mut all) = (seen.variant, Vec::new());
+    for event in &plan.marks {
+        let key =
+            |key| ["events", &event.name, key].iter().try_fold(tree, |node, key| node.get(key));
+        let is_ours =
+            key("service").and_then(|it| it.scalar()).unwrap_or("backend") == service.name;
+        let actions =
+            timeline.phases.iter().filter(|it| it.at == event.at).flat_map(|it| &it.actions);
+        let mut deploys = actions.filter_map(|action| match action {
+            Action::OnService(on, ServiceAction::Deploy(it)) if usize::from(*on) == at => Some(it),
+            _ => None,
+        });
+        let Some(deploy) = deploys.next().filter(|_| is_ours && key("deploy").is_some()) else {
+            continue;
+        };
+        let declare = |name, what| declare(&["events", &event.name, "deploy"], name, what);
+        let (count, batch) = (service.fleet.count, deploy.batch_size(service.fleet.count));
+        let each = (plan.duration - event.at).secs() / f64::from(count.div_ceil(batch));
+        let longer = |declaration: Declaration, key, own: Nanos| {
+            declaration.tune(
+                key,
+                Seconds,
+                &[each / 8.0, each / 2.0],
+                (1.1 * own.secs()).max(1.0)..=each,
+            )
+        };
+        all.extend([
+            longer(declare("long-drain", "drain each instance for longer"), "drain", deploy.drain),
+            longer(
+                declare("long-pause", "wait longer between batches").when(batch < count),
+                "pause",
+                deploy.pause,
+            ),
+            declare("small-batches", "replace fewer instances at a time").lower(
+                "batch",
+                Count,
+                batch.into(),
+            ),
+            declare("surge", "start the new instances before the old ones drain")
+                .when(!deploy.surge)
+                .set("surge", true),
+        ]);
+    }
     all
 }
 
