@@ -76,6 +76,12 @@ fn follow(page: &str, file: &str) -> tempfile::TempDir {
 }
 
 #[test]
+fn getting_started_gives_what_it_shows() {
+    let folder = follow(include_str!("../docs/start.md"), "api.toml");
+    assert!(folder.path().join("results/advice/report.html").exists());
+}
+
+#[test]
 fn the_tutorial_gives_what_it_shows() {
     let folder = follow(include_str!("../docs/tutorial.md"), "incident.toml");
     assert!(folder.path().join("results/advice/report.html").exists());
