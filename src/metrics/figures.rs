@@ -55,10 +55,16 @@ impl Figures {
             ..collect(&Scope::Run)
         };
         // The same calls have the same percentiles under either name.
-        if plan.judged_scope() == Scope::Run {
-            let judged = all.parts.iter_mut().filter(|part| part.0 == Scope::Judged);
-            judged.for_each(|part| part.1.merged = all.merged);
-        }
+        let covers_all = |scope: &Scope| match scope {
+            Scope::Judged => plan.judged_scope() == Scope::Run,
+            Scope::Group(_) => plan.groups.len() == 1,
+            Scope::Request(_) => plan.kinds.len() == 1,
+            Scope::Run | Scope::Segment { .. } | Scope::Service(_) => false,
+        };
+        all.parts
+            .iter_mut()
+            .filter(|part| covers_all(&part.0))
+            .for_each(|part| part.1.merged = all.merged);
         all
     }
 

@@ -89,15 +89,6 @@ impl VariantRun {
         self.plan.bin.times(self.series.clients.len() as u64).min(self.plan.duration)
     }
 
-    /// An edge's counts, summed over the seeds.
-    pub fn edge_totals(&self, edge: usize) -> EdgeStats {
-        let each = self.trials.iter().filter_map(|trial| trial.server.as_ref()?.edges.get(edge));
-        each.fold(EdgeStats::default(), |sum, it| EdgeStats {
-            tally: sum.tally + it.tally,
-            cancelled: sum.cancelled + it.cancelled,
-        })
-    }
-
     pub fn add(&mut self, record: Record) {
         self.add_folded(record, 1);
     }
@@ -120,6 +111,24 @@ impl VariantRun {
 impl Run {
     pub fn visibility(&self) -> Visibility {
         Visibility { calls: self.info.engine != Engine::Serve, server: self.info.target.is_none() }
+    }
+
+    /// Those behind a variant's figures. A live run's checks were only simulated.
+    pub fn shown<'a>(
+        &self,
+        variant: &'a VariantRun,
+    ) -> impl Iterator<Item = &'a Trial> + Clone + use<'a> {
+        let checks = if self.info.engine == Engine::Sim { &variant.checks[..] } else { &[] };
+        variant.trials.iter().chain(checks)
+    }
+
+    /// An edge's counts, summed over those.
+    pub fn edge_totals(&self, variant: &VariantRun, edge: usize) -> EdgeStats {
+        let each = self.shown(variant).filter_map(|trial| trial.server.as_ref()?.edges.get(edge));
+        each.fold(EdgeStats::default(), |sum, it| EdgeStats {
+            tally: sum.tally + it.tally,
+            cancelled: sum.cancelled + it.cancelled,
+        })
     }
 
     /// Whether a real server answered, so that any status may have come.

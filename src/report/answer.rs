@@ -40,8 +40,10 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
                 } else {
                     AHEAD
                 };
-                let is_new = |it: &&Change| answer.gains().all(|gain| gain != *it);
-                let tie = decided_by.iter().filter(is_new).map(sentences::tie);
+                let tie = decided_by.iter().map(|it| match answer.gains().any(|gain| gain == it) {
+                    true => format!("Harm is about the same as with {}.", called(&it.against)),
+                    false => sentences::tie(it),
+                });
                 let sentences = answer.best(variants, *all_level, *unsure).into_iter().chain(tie);
                 all.push(Statement::new(label, sentences).keeping(2 + variants.len().min(2)));
                 all.push(Statement::new(COST, answer.costs(variants)).keeping(3));
@@ -188,6 +190,9 @@ impl Answer<'_> {
             _ if variant == self.baseline() => Some(format!("It {its}.")),
             (Recovery::Never, Recovery::Never) => Some("It does not recover either.".into()),
             (Recovery::Except { .. }, Recovery::Except { .. }) => Some(format!("It {its}.")),
+            (Recovery::NoTrouble, Recovery::Recovers { seconds: ..1.0, earlier_s: None, .. }) => {
+                Some(format!("It {its}."))
+            }
             _ if its == other => Some(format!("It {its}.")),
             _ => Some(format!("It {its}, where {} {other}.", called(self.baseline()))),
         }

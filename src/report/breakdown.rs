@@ -9,8 +9,13 @@ use crate::metrics::{Metric, Run, ServerStats, Trial, VariantRun};
 use crate::study::Comparison;
 
 /// A mean over the seeds, in the unit of `like`.
-fn mean(variant: &VariantRun, like: Metric, value: impl Fn(&Trial) -> Option<f64>) -> String {
-    let values: Vec<f64> = variant.trials.iter().filter_map(value).collect();
+fn mean(
+    run: &Run,
+    variant: &VariantRun,
+    like: Metric,
+    value: impl Fn(&Trial) -> Option<f64>,
+) -> String {
+    let values: Vec<f64> = run.shown(variant).filter_map(value).collect();
     match values.len() {
         0 => NOTHING.into(),
         count => words::value(like, values.iter().sum::<f64>() / count as f64),
@@ -47,8 +52,8 @@ pub fn layers(run: &Run) -> Option<Grid> {
                 Some(attempts(trial)? / calls as f64)
             };
             let cells = [
-                mean(variant, Metric::Attempts, attempts),
-                mean(variant, Metric::Amplification, per_call),
+                mean(run, variant, Metric::Attempts, attempts),
+                mean(run, variant, Metric::Amplification, per_call),
             ];
             grid.push(&[words::name(&variant.name), &layer.name], cells);
         }
@@ -62,7 +67,7 @@ pub fn limits(run: &Run) -> Option<Grid> {
     for variant in &run.variants {
         for (index, limit) in first_server(variant).iter().flat_map(|it| &it.limits).enumerate() {
             let cells = [0, 1, 2, 3].map(|place| {
-                mean(variant, Metric::Attempts, |trial| {
+                mean(run, variant, Metric::Attempts, |trial| {
                     let it = trial.server.as_ref()?.limits.get(index)?;
                     Some([it.seen, it.refused, it.delayed, it.evictions][place] as f64)
                 })

@@ -15,7 +15,8 @@ pub struct Statement {
     pub label: &'static str,
     /// The most important first.
     pub sentences: Vec<String>,
-    /// How many of them are the last to go from a screen that is too short.
+    /// How many of them are the last to go from a screen that is too short. With the most
+    /// that it can be, none goes.
     pub kept: usize,
 }
 

@@ -32,7 +32,11 @@ pub fn add_to(page: &mut Document, run: &Run, comparison: &Comparison, verdict: 
             _ => time::attempts(&Shown::some(run, shown()), comparison).saved_as("overview.svg"),
         }]);
     }
-    page.table("Calls that failed", "", impact(run, comparison, &Vec::from_iter(shown())));
+    page.table(
+        "Calls that failed or never ended",
+        "",
+        impact(run, comparison, &Vec::from_iter(shown())),
+    );
     page.table("What to change", "", change.and_then(|one| changes(run, one)));
 }
 

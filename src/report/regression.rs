@@ -2,7 +2,7 @@
 
 use super::document::Statement;
 use super::words::{self, counted, list, name};
-use crate::metrics::Run;
+use crate::metrics::{Run, Unit};
 use crate::study::changes::Change;
 use crate::study::regression::Gate;
 
@@ -12,7 +12,14 @@ pub fn failures(gate: &Gate) -> Vec<String> {
         let [after, before] = [value, other_value].map(|mean| words::value(column.metric, *mean));
         let (label, [later, earlier]) =
             (words::label(column), [variant, against].map(|it| name(it)));
-        format!("In {later}, {label} is {after}, against {before} in {earlier}.")
+        match column.metric.unit() {
+            Unit::Flag => format!(
+                "In {later}, {label} holds in {after} of the seeds, against {before} in {earlier}."
+            ),
+            _ => {
+                format!("In {later}, {label} is {after} on average, against {before} in {earlier}.")
+            }
+        }
     };
     gate.regressions.iter().map(sentence).collect()
 }
@@ -41,7 +48,7 @@ pub fn statements(run: &Run, gate: &Gate) -> Vec<Statement> {
     let passed = format!("Nothing is clearly worse, of {} tested.", counted(gate.tests, "figure"));
     let result = match gate.regressions.len() {
         0 => Statement::new("Passed", [passed]),
-        all => Statement::new("Worse", failures(gate)).keeping(all),
+        _ => Statement::new("Worse", failures(gate)).keeping(usize::MAX),
     };
     [result, Statement::new("Gate", remarks)]
         .into_iter()

@@ -3,7 +3,7 @@
 use super::words::{self, about, called, list, name, share, time, whose};
 use crate::metrics::{Column, Metric, Scope};
 use crate::study::Mismatch;
-use crate::study::changes::Change;
+use crate::study::changes::{Caveat, Change};
 use crate::study::diagnosis::{Diagnosis, Queue, Root, State};
 use crate::study::finding::{Caution, Connected, Exclusion, Failure, Outcome, Withheld};
 use crate::study::recovery::Recovery;
@@ -82,9 +82,10 @@ pub fn recovery(recovery: &Recovery) -> String {
         Recovery::InSomeSeeds { recovered, seeds } => {
             format!("ends healthy in only {recovered} of {seeds} seeds")
         }
-        Recovery::Except { parts, .. } => {
-            format!("ends healthy but for {}", list(parts.iter().map(whose)))
-        }
+        Recovery::Except { parts, sheddable } => match (list(parts.iter().map(whose)), sheddable) {
+            (parts, true) => format!("ends healthy but for {parts}"),
+            (parts, false) => format!("leaves {parts} unhealthy at the end"),
+        },
         Recovery::Never => "does not recover".into(),
     }
 }
@@ -122,7 +123,9 @@ pub fn outcome(outcome: &Outcome) -> String {
 
 /// A sentence for each figure. Parts that come to the same value share one.
 pub fn changes<'a>(changes: impl IntoIterator<Item = &'a Change>, baseline: &str) -> Vec<String> {
-    let key = |it: &'a Change| (&it.variant, &it.against, it.column.metric, value(it, it.value));
+    let key = |it: &'a Change| {
+        (&it.variant, &it.against, it.column.metric, it.caveat, value(it, it.value))
+    };
     let mut groups = Vec::<Vec<&Change>>::new();
     for change in changes {
         match groups
@@ -144,8 +147,14 @@ fn value(change: &Change, value: f64) -> String {
 }
 
 /// What a figure is called, and whether that is a plural.
-fn subject(metric: Metric) -> (&'static str, bool) {
-    match metric {
+fn subject(change: &Change) -> (&'static str, bool) {
+    match change.column.metric {
+        _ if change.caveat == Some(Caveat::CallsHang) => {
+            ("calls that fail or are still waiting at the end", true)
+        }
+        _ if change.caveat == Some(Caveat::FewSucceed) => {
+            ("the p99 latency of the calls that do succeed", false)
+        }
         Metric::Success => ("failed calls", true),
         Metric::CallP99 => ("the p99 latency", false),
         Metric::Amplification => ("attempts per call", true),
@@ -185,7 +194,7 @@ fn change(group: &[&Change], baseline: &str) -> String {
     let mut ends = vec![value(first, before[0]), value(first, before[before.len() - 1])];
     ends.dedup();
     let ((subject, is_plural), before, after) =
-        (subject(*metric), ends.join("–").replace("%–", "–"), value(first, first.value));
+        (subject(first), ends.join("–").replace("%–", "–"), value(first, first.value));
     if against != baseline {
         let is = if is_plural { "are" } else { "is" };
         return format!("{whose}{subject} {is} {after}, against {before} with {other}");
@@ -203,7 +212,7 @@ pub fn contrast(it: &Change) -> String {
 /// What puts a winner ahead of a variant whose harm is no different.
 pub fn tie(it: &Change) -> String {
     let ((subject, is_plural), [ours, theirs]) =
-        (subject(it.column.metric), [it.value, it.other_value].map(|figure| value(it, figure)));
+        (subject(it), [it.value, it.other_value].map(|figure| value(it, figure)));
     let whose = match &it.column.scope {
         Scope::Run | Scope::Judged => String::new(),
         Scope::Service(name) => format!(" at {name}"),
@@ -233,7 +242,9 @@ pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
             (Mismatch::Work, other) => format!("it was given other work than {other}"),
         },
     };
-    format!("{} is not ranked: {why}.", name(variant))
+    let is =
+        if matches!(reason, Exclusion::Unlike { .. }) { "is not ranked" } else { "is left out" };
+    format!("{} {is}: {why}.", name(variant))
 }
 
 /// Clauses. `moment` words a time of the run, which lasts `duration`.
@@ -245,9 +256,11 @@ pub fn trouble(
     let from_s =
         if diagnosis.from_s < 0.02 * duration.secs().min(50.0) { 0.0 } else { diagnosis.from_s };
     let fault = String::from_iter(diagnosis.fault.iter().map(|name| format!(" ({name})")));
-    let worst = if diagnosis.has_most_losses { "" } else { "at its worst, " };
+    // A stretch that no fault opens may have been led up to for long.
+    let has_an_onset = from_s == 0.0 || diagnosis.fault.is_some();
+    let worst = if diagnosis.has_most_losses && has_an_onset { "" } else { "at its worst, " };
     let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
-        (0.0, false) => "over the whole run".into(),
+        (0.0, false) => "over the run as a whole".into(),
         (from, false) => format!("from {} on", moment(from)),
         (0.0, true) => format!("until {}", moment(diagnosis.to_s)),
         (from, true) if moment(from) == moment(diagnosis.to_s) => format!("at {}", moment(from)),
@@ -261,7 +274,7 @@ pub fn trouble(
                 .then(|| format!(", {wasted} of that on requests whose callers have left"));
             let load = capacity_per_s.filter(|it| received_per_s > 1.1 * it).map(|capacity| {
                 format!(
-                    ": it gets {} requests a second and can serve {}",
+                    ": it gets {} requests a second, for a capacity of {}",
                     about(received_per_s),
                     about(capacity)
                 )
@@ -352,7 +365,7 @@ pub fn figure(column: &Column, value: f64) -> String {
             format!("proxies retry, so the backend gets {} requests per call", about(value))
         }
         Metric::Success => {
-            format!("for {}, {} of calls still fail", whose(&column.scope), share(1.0 - value))
+            format!("for {}, only {} of calls succeed", whose(&column.scope), share(value))
         }
         Metric::DuplicateEffects => format!("a write is done again {times}"),
         Metric::LivenessRestarts => format!("liveness probes restart an instance {times}"),

@@ -64,8 +64,8 @@ fn edges(run: &Run) -> Grid {
     for (_, variant) in run.with_services() {
         let graph = &variant.plan.graph;
         for (number, edge) in graph.edges.iter().enumerate() {
-            let stats = variant.edge_totals(number);
-            let mean = |count: u64| words::count(count as f64 / variant.trials.len() as f64);
+            let stats = run.edge_totals(variant, number);
+            let mean = |count: u64| words::count(count as f64 / run.shown(variant).count() as f64);
             let (it, amplification) = (stats.tally, stats.amplification().number());
             let amplification =
                 amplification.map_or(NOTHING.into(), |it| words::value(Amplification, it));

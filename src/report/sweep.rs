@@ -199,7 +199,8 @@ fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<St
         ends.dedup();
         return vec![format!("{partial}{name} {does} {tried}{present}."), ends.join(" ")];
     };
-    let (good, bad, way) = if low.holds { (low, high, "up to") } else { (high, low, "down to") };
+    let (good, bad, way) =
+        if low.holds { (low, high, "up to") } else { (high, low, "with at least") };
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
     let ratio = ratio.map_or(String::new(), |it| match it / good.value {

@@ -66,7 +66,9 @@ pub fn fitted(answer: &[Statement], width: usize, room: usize) -> Vec<String> {
     loop {
         let packed = lines(answer, &counts, width, " ");
         let surplus = |at: &usize| (counts[*at] as isize - answer[*at].kept as isize, counts[*at]);
-        let longest = (0..answer.len()).filter(|at| counts[*at] > 1).max_by_key(surplus);
+        let longest = (0..answer.len())
+            .filter(|at| counts[*at] > 1 && answer[*at].kept < usize::MAX)
+            .max_by_key(surplus);
         match longest.filter(|_| packed.len() > room) {
             Some(longest) => counts[longest] -= 1,
             None => return packed,

@@ -13,10 +13,10 @@ pub fn of(run: &Run) -> Vec<Finding> {
     let mut all = Vec::<(Caution, Vec<String>)>::new();
     for variant in run.variants.iter().filter(|variant| !variant.trials.is_empty()) {
         let of_calls =
-            [before_fault(variant), no_time(variant), cut_off(variant), false_page(variant)];
+            [before_fault(variant), no_time(variant), cut_off(run, variant), false_page(variant)];
         let of_calls = of_calls.into_iter().flatten().chain(backoffs(variant));
         let of_calls = of_calls.filter(|_| run.visibility().calls);
-        for caution in of_calls.chain(optional_calls(variant)).chain(limits(variant)) {
+        for caution in of_calls.chain(optional_calls(run, variant)).chain(limits(variant)) {
             match all.iter_mut().find(|known| known.0 == caution) {
                 Some((_, names)) => names.push(variant.name.clone()),
                 None => all.push((caution, vec![variant.name.clone()])),
@@ -53,8 +53,8 @@ fn no_time(variant: &VariantRun) -> Option<Caution> {
         .then(|| Caution::NoTimeToRecover { event: last.name.clone() })
 }
 
-fn cut_off(variant: &VariantRun) -> Option<Caution> {
-    let judged = || variant.trials.iter().filter_map(|it| Scope::Judged.calls(&variant.plan, it));
+fn cut_off(run: &Run, variant: &VariantRun) -> Option<Caution> {
+    let judged = || run.shown(variant).filter_map(|it| Scope::Judged.calls(&variant.plan, it));
     let [cut_off, calls] =
         [judged().map(|it| it.cut_off).sum::<u64>(), judged().map(|it| it.tally.calls).sum()];
     let share = cut_off as f64 / calls as f64;
@@ -82,10 +82,10 @@ fn backoffs(variant: &VariantRun) -> impl Iterator<Item = Caution> {
 }
 
 /// A call succeeds without an optional dependency, so no figure of the clients shows what they lost.
-fn optional_calls(variant: &VariantRun) -> impl Iterator<Item = Caution> {
+fn optional_calls(run: &Run, variant: &VariantRun) -> impl Iterator<Item = Caution> {
     let graph = &variant.plan.graph;
     graph.edges.iter().enumerate().filter(|it| it.1.optional).filter_map(|(number, edge)| {
-        let stats = variant.edge_totals(number);
+        let stats = run.edge_totals(variant, number);
         let [service, uses] = [edge.from, edge.to].map(|at| graph.services[at].name.clone());
         let share = stats.tally.gave_up as f64 / stats.ended() as f64;
         (share >= MANY_LOST).then_some(Caution::OptionalCallsLost { service, uses, share })

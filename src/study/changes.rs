@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::comparison::Comparison;
-use crate::metrics::{Column, Metric, Run, Scope};
+use crate::metrics::{Column, Figures, Metric, Run, Scope};
 
 /// A figure in which two variants clearly differ.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -14,6 +14,23 @@ pub struct Change {
     pub column: Column,
     pub value: f64,
     pub other_value: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<Caveat>,
+}
+
+/// What a figure of either variant covers, where that is not what a reader would take it for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caveat {
+    /// A tenth or more of the calls that did not succeed had not ended.
+    CallsHang,
+    /// A latency is of the successes, and these are under half of the calls.
+    FewSucceed,
+}
+
+pub(super) fn calls_hang(figures: &Figures) -> bool {
+    let both = figures.get(Metric::Success).zip(figures.get(Metric::GaveUpShare));
+    both.is_some_and(|(success, gave_up)| gave_up < 0.9 * (1.0 - success) - 1e-9)
 }
 
 /// Two variants of a run, the first of which is spoken of.
@@ -34,7 +51,15 @@ impl Rivals<'_> {
         let [variant, against] =
             [self.ours, self.theirs].map(|it| self.run.variants[it].name.clone());
         let [value, other] = [self.ours, self.theirs].map(|it| self.comparison.get(it, &column));
-        Some(Change { variant, against, column, value: value?, other_value: other? })
+        let both = [self.ours, self.theirs].map(|it| self.comparison.figures[it].at(&column.scope));
+        let caveat = match column.metric {
+            Metric::Success if both.into_iter().any(calls_hang) => Some(Caveat::CallsHang),
+            Metric::CallP99 if both.iter().any(|it| it.get(Metric::Success) <= Some(0.5)) => {
+                Some(Caveat::FewSucceed)
+            }
+            _ => None,
+        };
+        Some(Change { variant, against, column, value: value?, other_value: other?, caveat })
     }
 
     fn reversed(self) -> Self {
@@ -54,7 +79,9 @@ impl Rivals<'_> {
         let usual = [Metric::Amplification, Metric::BackendAmplification].map(Column::from);
         let load = usual.into_iter().find(|column| self.leads(column));
         let columns = self.for_users(&judged).into_iter().chain(work).chain(load);
-        columns.filter(|it| self.leads(it)).filter_map(|it| self.change(it)).collect()
+        let gains = columns.filter(|it| self.leads(it)).filter_map(|it| self.change(it));
+        // To be quick for a few is no merit.
+        gains.filter(|gain| gain.caveat != Some(Caveat::FewSucceed)).collect()
     }
 
     /// A group or kind, calls lost, p99, and worker time at any service.
@@ -66,7 +93,10 @@ impl Rivals<'_> {
         let columns = other.for_users(&parts).into_iter().chain(
             [Metric::OptionalLost, Metric::ConnectionSkew, Metric::Amplification].map(Column::from),
         );
+        let loops = plan.parts().into_iter().filter(|part| part.1.closed_loop);
+        let work = loops.map(|(scope, _)| Column { scope, metric: Metric::Goodput });
         columns
+            .chain(work)
             .chain(workers)
             .filter(|it| other.leads(it))
             .filter_map(|it| self.change(it))
@@ -102,9 +132,7 @@ impl Rivals<'_> {
         let of_clients = [Metric::Stranded, Metric::MeanOffline].map(|metric| self.whole(metric));
         let mut columns = Vec::from_iter(of_clients.into_iter().filter(|it| self.leads(it)));
         if connected.is_empty() || !calling.is_empty() {
-            let latency =
-                leading(Metric::CallP99).into_iter().filter(|it| self.mostly_succeed(&it.scope));
-            let of_calls = Vec::from_iter(leading(Metric::Success).into_iter().chain(latency));
+            let of_calls = [leading(Metric::Success), leading(Metric::CallP99)].concat();
             columns.extend(of_calls.into_iter().filter(|it| !connected.contains(&&it.scope)));
         }
         let is_new = |it: &Column| {
@@ -120,12 +148,6 @@ impl Rivals<'_> {
         let harm = Vec::from_iter(harm);
         columns.extend(plan.counts_duplicates().then(|| Metric::DuplicateEffects.into()));
         [columns, harm].concat()
-    }
-
-    /// Only a success has a latency, and that of a few says nothing of the rest.
-    fn mostly_succeed(&self, scope: &Scope) -> bool {
-        let success = Column { scope: scope.clone(), metric: Metric::Success };
-        [self.ours, self.theirs].iter().all(|one| self.comparison.get(*one, &success) > Some(0.5))
     }
 
     /// Whether one figure for all would tell of these parts what their own do.

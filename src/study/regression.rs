@@ -165,7 +165,7 @@ impl Gate {
             let is_excused = column.metric.tail().is_some_and(|tail| added > tail / 2.0);
             let [against, variant] = [a, b].map(|one| run.variants[one].name.clone());
             let list = if is_excused { &mut gate.excused } else { &mut gate.regressions };
-            list.push(Change { variant, against, column, value, other_value });
+            list.push(Change { variant, against, column, value, other_value, caveat: None });
         }
         Ok(gate)
     }

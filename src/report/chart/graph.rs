@@ -61,7 +61,7 @@ pub fn draw(run: &Run, comparison: &Comparison) -> Chart {
     let dashed = dashed.then(|| ("line dashed faint".into(), "optional, or at start-up".into()));
     canvas.legend(areas.into_iter().chain(dashed));
     for (number, variant) in run.with_services().take(MOST_VARIANTS) {
-        let (mut nodes, links) = connect(variant);
+        let (mut nodes, links) = connect(run, variant);
         let (width, height) = place(&mut nodes, &links);
         canvas.drawing(width, height, |canvas| {
             canvas.text(
@@ -84,7 +84,7 @@ pub fn draw(run: &Run, comparison: &Comparison) -> Chart {
 }
 
 /// The nodes in their columns, and the links between them.
-fn connect(variant: &VariantRun) -> (Vec<Placed<'_>>, Vec<Link>) {
+fn connect<'a>(run: &Run, variant: &'a VariantRun) -> (Vec<Placed<'a>>, Vec<Link>) {
     let graph = &variant.plan.graph;
     let placed = |node, column| {
         let (width, height) = match node {
@@ -131,7 +131,7 @@ fn connect(variant: &VariantRun) -> (Vec<Placed<'_>>, Vec<Link>) {
             nodes.push(placed(Node::Passing, column));
         }
         through.push(to);
-        let tally: ClientTally = alike.iter().map(|at| variant.edge_totals(*at).tally).sum();
+        let tally: ClientTally = alike.iter().map(|at| run.edge_totals(variant, *at).tally).sum();
         let dashed =
             alike.iter().all(|at| graph.edges[*at].optional || graph.edges[*at].at_startup);
         links.push(Link { through, amplification: ratio(tally.attempts, tally.calls), dashed });
