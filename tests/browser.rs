@@ -70,7 +70,7 @@ fn the_page_loads_with_no_errors_and_no_requests() {
     for (added, complains) in [("", false), ("<img src=\"absent.png\">", true)] {
         fs::write(&page, html.replace("</body>", &format!("{added}</body>"))).unwrap();
         let (dom, log) = load(&page);
-        assert!(dom.contains("does best") && dom.contains("<svg"), "{log}");
+        assert!(dom.contains("Best") && dom.contains("<svg"), "{log}");
         assert_eq!(!log.is_empty(), complains, "{log}");
     }
 }

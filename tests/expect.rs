@@ -41,8 +41,8 @@ fn each_miss_gets_a_line_and_nothing_to_measure_is_one() {
     assert_eq!(
         misses,
         [
-            "MISSED: in base, expected succeeded > 10, but it was 10.",
-            "MISSED: in base, expected wave_period_s < 9, but there was nothing to measure."
+            "MISSED: expected succeeded > 10, but it was 10.",
+            "MISSED: expected wave_period_s < 9, but there was nothing to measure."
         ]
     );
 }

@@ -123,8 +123,11 @@ fn stays_within(times: &[Nanos], allowed: impl Fn(f64) -> f64) -> bool {
 
 fn policies() -> Vec<RetryPolicy> {
     let policy = |preset: library::BuiltIn| {
-        let text =
-            format!("duration = '1s'\n[clients.a]\narrival = 'once'\ncount = 1\n{}", preset.text);
+        let arrival = if preset.text.contains("\nprotocol =") { "connected" } else { "once" };
+        let text = format!(
+            "duration = '1s'\n[clients.a]\narrival = '{arrival}'\ncount = 1\n{}",
+            preset.text
+        );
         variant(&text, &[]).settings().groups[0].call.retry.clone()
     };
     library::presets().into_iter().filter_map(policy).collect()

@@ -1,13 +1,16 @@
 //! The verdict, the tables and the report's files.
 
+mod findings;
 mod support;
 
 use std::fs;
 use std::path::Path;
 
+use findings::Findings;
 use herdsim::metrics::{Engine, Generator, Run, RunInfo};
 use herdsim::report::document::Detail;
 use herdsim::report::format::{Format, Results};
+use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 const HERD: &str = include_str!("data/acceptance/herd.toml");
@@ -44,11 +47,8 @@ fn run(text: &str, seeds: u64) -> Run {
     Run { info, variants: support::variants(text, &[]).iter().map(simulated).collect() }
 }
 
-/// The winner's name, and all the words.
-fn verdict(run: &Run) -> (Option<&str>, String) {
-    let Results { verdict, screen, .. } = Results::of(run, Detail::Screen);
-    let sentences = Vec::from_iter(screen.answer.into_iter().flat_map(|it| it.sentences));
-    (verdict.winner.map(|it| &*run.variants[it].name), sentences.join("\n"))
+fn verdict(run: &Run) -> Findings {
+    Findings::of(&render(run, Format::Json))
 }
 
 fn render(run: &Run, format: Format) -> String {
@@ -64,10 +64,12 @@ fn file(run: &Run, name: &str) -> String {
 fn dropping_calls_does_not_win() {
     let mut run = run(HERD, 2);
     run.variants.retain(|variant| ["fixed", "budget"].contains(&&*variant.name));
-    let (winner, words) = verdict(&run);
-    assert_eq!(winner, Some("fixed"));
-    assert!(words.contains("under “budget”, where fewer calls succeed"), "{words}");
-    assert!(words.contains("waves, 5.0 s apart"), "{words}");
+    let found = verdict(&run);
+    assert_eq!(found.winner(), Some("fixed"));
+    found.has(json!({ "kind": "gain", "against": "budget", "column": "success_share" }));
+    assert!(
+        (found.get(json!({ "kind": "waves" }))["period_s"].as_f64().unwrap() - 5.0).abs() < 0.05
+    );
 }
 
 #[test]
@@ -77,21 +79,19 @@ fn the_winner_is_told_with_its_price() {
         "{OVERLOAD}[variants.once]\nbackend = {{ workers = 9, error_rate = \"50%\" }}\n[variants.again]\n\
          backend = {{ workers = 9, error_rate = \"50%\" }}\nclients.app.retry = {{ max_attempts = 10, backoff = \"none\" }}"
     );
-    let run = run(&text, 3);
-    let (winner, words) = verdict(&run);
-    let price = words.lines().find(|line| line.starts_with("Its price")).unwrap();
-    assert_eq!(winner, Some("again"));
-    assert!(price.contains("x against 1.00x") && price.contains("under “once”"), "{price}");
+    let found = verdict(&run(&text, 3));
+    let [again, once] = found.change("cost", "amplification");
+    assert_eq!(found.winner(), Some("again"));
+    assert!((again / once - 2.0).abs() < 0.1, "{found}");
 }
 
 #[test]
 fn identical_variants_have_no_clear_difference() {
     for seeds in [1, 4] {
         let run = run(&format!("{OVERLOAD}[variants.a]\n[variants.b]"), seeds);
-        let (winner, words) = verdict(&run);
-        assert_eq!(winner, None);
-        assert!(words.contains("no clear difference between “a” and “b”"), "{words}");
-        assert_eq!(words.contains("With one seed"), seeds == 1);
+        let level = json!({ "kind": "best", "all_level": true, "tested": seeds > 1 });
+        assert_eq!(verdict(&run).has(level).winner(), None);
+        assert!(!file(&run, "report.md").contains("What to change"));
     }
 }
 
@@ -102,12 +102,10 @@ fn less_work_or_no_fault_does_not_win() {
         "{OVERLOAD}events.outage = {{ at = \"1s\", set.backend.down = 1 }}\n[variants.a]\n[variants.calm]\nevents.outage = \"none\""
     );
     for text in [lighter, spared] {
-        assert_eq!(verdict(&run(&text, 1)).0, None);
+        assert_eq!(verdict(&run(&text, 1)).winner(), None);
         let run =
             run(&format!("{text}\n[variants.fix]\nbackend = {{ count = 2, workers = 2 }}"), 3);
-        let (winner, words) = verdict(&run);
-        assert_eq!(winner, Some("fix"));
-        assert!(words.contains("is not ranked"), "{words}");
+        assert_eq!(verdict(&run).has(json!({ "kind": "not_ranked" })).winner(), Some("fix"));
     }
 }
 
@@ -119,13 +117,13 @@ fn a_closed_loop_is_ranked_though_its_calls_differ() {
         variants.slow.backend.service = "100ms"
         variants.fast.backend.service = "10ms"
     "#;
-    assert_eq!(verdict(&run(text, 2)).0, Some("fast"));
+    assert_eq!(verdict(&run(text, 2)).winner(), Some("fast"));
 }
 
 #[test]
 fn a_partial_or_invalid_run_has_no_winner_and_says_why() {
     let whole = run(&format!("{OVERLOAD}[variants.a]\n[variants.b]\nbackend.workers = 9"), 3);
-    assert_eq!(verdict(&whole).0, Some("b"));
+    assert_eq!(verdict(&whole).winner(), Some("b"));
     let (mut partial, mut invalid, mut unstarted) = (whole.clone(), whole.clone(), whole.clone());
     (partial.info.complete, partial.variants[0].trials[1].complete) = (false, false);
     invalid.variants[0].trials[1].generator =
@@ -135,7 +133,7 @@ fn a_partial_or_invalid_run_has_no_winner_and_says_why() {
     for (run, word) in
         [(partial, "a (partial)"), (invalid, "a (not valid)"), (unstarted, "partial")]
     {
-        assert_eq!(verdict(&run).0, None);
+        assert_eq!(verdict(&run).winner(), None);
         for text in [render(&run, Format::Text), file(&run, "report.html"), file(&run, "report.md")]
         {
             assert!(
@@ -295,4 +293,98 @@ fn connected_clients_are_drawn_and_so_are_their_instances_once_they_are_uneven()
     let run = run(text, 1);
     assert!(file(&run, "connected.svg").contains("line c0"));
     assert!(file(&run, "connections.svg").contains(">fewest<"));
+}
+
+#[test]
+fn a_report_says_what_to_change_only_if_some_change_is_best() {
+    let report = |variants: &str| file(&run(&format!("{OVERLOAD}{variants}"), 3), "report.md");
+    let better = report("[variants.a]\n[variants.b]\nbackend.workers = 9");
+    assert!(better.contains("What to change") && better.contains("| backend.workers | 1 | 9 |"));
+    for variants in [
+        "[variants.a]\nbackend.workers = 9\n[variants.b]",
+        "[variants.a]\n[variants.b]\nbackend.queue = 6",
+        "[variants.a]\n[variants.b]\nclients.app.rate = '10/s'",
+    ] {
+        assert!(!report(variants).contains("What to change"), "{variants}");
+    }
+}
+
+#[test]
+fn a_scenario_without_variants_is_never_called_base() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "duration = '10s'
+        clients.app = { arrival = 'poisson', rate = '200/s' }
+        clients.job = { arrival = 'once', count = 200, start = '2s' }
+        limits.edge = { kind = 'token_bucket', rate = '150/s', burst = 5, status = 503 }
+        backend = { workers = 1, service = '10ms', uses.db = {} }
+        services.db.service = '1ms'
+        events.late = { at = '20s', flush_queues = true }
+        expect.recovered = true";
+    fs::write(folder.path().join("s.toml"), text).unwrap();
+    for command in [
+        "sim s.toml --details --seeds=3 --out=a",
+        "sim s.toml --details --seeds=3 --out=b --set=backend.workers=2",
+        "compare a --out=c",
+        "compare b a --details --fail-if-worse --out=d",
+        "sweep s.toml --seeds=1 --vary=backend.workers=1,2 --out=e",
+        "sweep s.toml --seeds=1 --find-limit=backend.workers=1..2 --out=f",
+    ] {
+        let done = support::herdsim(folder.path()).args(command.split(' ')).output().unwrap();
+        assert!(done.status.code() < Some(2), "{done:?}");
+        let out = command.split_once("--out=").unwrap().1;
+        let files =
+            fs::read_dir(folder.path().join(&out[..1])).unwrap().map(|it| it.unwrap().path());
+        let pages = files
+            .filter(|it| ["md", "html", "svg"].iter().any(|end| it.extension().unwrap() == *end));
+        for bytes in pages.map(|it| fs::read(it).unwrap()).chain([done.stdout, done.stderr]) {
+            let text = String::from_utf8(bytes).unwrap();
+            // A retry's `base` is a setting.
+            let is_named = |line: &&str| {
+                line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "base")
+                    && !line.contains("base = ")
+            };
+            assert_eq!(text.lines().find(is_named), None, "{command}");
+        }
+    }
+}
+
+#[test]
+fn the_first_page_tells_the_time_by_the_clock_of_an_export() {
+    let folder = tempfile::tempdir().unwrap();
+    // The export starts at 14:00.
+    let text = format!(
+        "duration = '6m'\nbin = '1s'
+        clients.app = {{ arrival = 'constant', rate = '5/s' }}
+        events.outage = {{ at = '2m', for = '90s', set.backend.down = 1 }}
+        observed.attempts = {{ file = {:?}, series = 'requests' }}",
+        support::data("exports/grafana-raw.csv")
+    );
+    let screen = sim(folder.path(), &text, &["--out=a", "--seeds=1"]);
+    let report = fs::read_to_string(folder.path().join("a/report.md")).unwrap();
+    let (first_page, _) = report.split_once("## Appendix").unwrap();
+    assert!(first_page.contains("outage from 14:02 to 14:03:30"), "{first_page}");
+    assert!(screen.contains("rom 14:02") && !first_page.contains("2 min"), "{screen}");
+    assert!(fs::read_to_string(folder.path().join("a/attempts.svg")).unwrap().contains(">14:04<"));
+}
+
+#[test]
+fn one_spike_does_not_flatten_the_lead_chart() {
+    let text = "duration = '60s'
+        clients.app = { arrival = 'constant', rate = '100/s' }
+        clients.spike = { arrival = 'once', count = 5000, start = '30s' }
+        backend.service = '1ms'";
+    let highest_label = |text: &str| {
+        let svg = file(&run(text, 1), "attempts.svg");
+        let labels = svg.split("</text>").filter_map(|it| it.rsplit('>').next());
+        let number = |label: &str| label.replace(',', "").replace('k', "e3").parse::<f64>().ok();
+        (labels.filter_map(number).fold(0.0, f64::max), svg)
+    };
+    let (top, svg) = highest_label(text);
+    assert!(
+        (100.0..=300.0).contains(&top) && svg.contains("above the scale, to 50,100/s"),
+        "{svg}"
+    );
+    // Spikes that come again are the story.
+    let (top, _) = highest_label(&text.replace("'once'", "'periodic', every = '10s'"));
+    assert!(top >= 40_000.0, "{top}");
 }

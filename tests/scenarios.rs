@@ -2,32 +2,92 @@
 
 mod support;
 
-use herdsim::metrics::Record;
-use herdsim::scenario::library;
+use std::sync::LazyLock;
+
+use herdsim::metrics::{Engine, Record, Run, RunInfo, Visibility};
+use herdsim::report::document::Detail;
+use herdsim::report::format::{Format, Results};
+use herdsim::scenario::{Scenario, library};
 use support::{herdsim, simulate, variants};
+use unicode_width::UnicodeWidthStr;
 
 /// Roughly what loopback adds to a live run.
 const LIVE: &str = "network.latency=0.5ms..3ms";
 
+/// What `sim NAME --seeds 5` records of each.
+static RUNS: LazyLock<Vec<Run>> = LazyLock::new(|| {
+    let run = |name: &str, text| {
+        let info = RunInfo {
+            program_version: String::new(),
+            engine: Engine::Sim,
+            scenario: name.into(),
+            title: Scenario::parse(name, text, "".into()).unwrap().title,
+            target: None,
+            upstream: None,
+            started: None,
+            complete: true,
+            unsaved: None,
+            notes: Vec::new(),
+            author_notes: Vec::new(),
+            observed: Vec::new(),
+            missed: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let all = variants(text, &[]).into_iter().map(|variant| {
+            let mut run = variant.empty_run();
+            (1..=5).for_each(|seed| run.add(simulate(&variant, seed)));
+            run
+        });
+        Run { info, variants: all.collect() }
+    };
+    library::scenarios().iter().map(|it| run(it.name, it.text)).collect()
+});
+
 #[test]
 fn every_variant_meets_its_expectations_under_any_seed() {
     let mut misses = Vec::new();
-    for scenario in library::scenarios() {
-        for (set, seeds) in [(&[][..], 1..=5), (&[LIVE], 6..=10)] {
-            let all = variants(scenario.text, set);
-            assert!(all.len() > 1, "{} compares nothing", scenario.name);
-            for (variant, seed) in all.iter().flat_map(|one| seeds.clone().map(move |n| (one, n))) {
-                assert!(!variant.expect.is_empty(), "{} {}", scenario.name, variant.name);
-                let trial = simulate(variant, seed).trial;
-                let missed = variant.expect.iter().filter_map(|one| {
-                    one.miss(herdsim::metrics::Visibility::FULL, &variant.plan, &trial)
-                });
+    for (scenario, run) in library::scenarios().iter().zip(&*RUNS) {
+        assert!(run.variants.len() > 1, "{} compares nothing", scenario.name);
+        for (variant, plain) in variants(scenario.text, &[LIVE]).iter().zip(&run.variants) {
+            assert!(!variant.expect.is_empty(), "{} {}", scenario.name, variant.name);
+            let live = Vec::from_iter((6..=10).map(|seed| simulate(variant, seed).trial));
+            for (plan, trials) in [(&plain.plan, &plain.trials), (&variant.plan, &live)] {
+                let missed = variant
+                    .expect
+                    .iter()
+                    .filter_map(|it| it.report(Visibility::FULL, plan, trials));
                 misses
                     .extend(missed.map(|why| format!("{} {}: {why}", scenario.name, variant.name)));
             }
         }
     }
     assert!(misses.is_empty(), "{misses:#?}");
+}
+
+/// Accept changed screens with `INSTA_UPDATE=always cargo test --test scenarios`, and read them.
+#[test]
+fn every_answer_fits_one_screen() {
+    // A gap and the line that names the report follow.
+    const LINES: usize = 24 - 2;
+    for run in RUNS.iter().filter(|run| run.variants.len() <= 4) {
+        let screen = Results::of(run, Detail::Screen).render(Format::Text);
+        assert!(screen.lines().count() <= LINES, "{screen}");
+        assert!(screen.lines().all(|line| line.width() <= 80), "{screen}");
+        insta::with_settings!({ snapshot_path => "snapshots/sim", prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(run.info.scenario.as_str(), screen);
+        });
+    }
+}
+
+#[test]
+fn the_program_adds_only_a_gap_and_the_reports_path_to_the_screen() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), "spend-limit");
+    let done = herdsim(folder.path()).args(["sim", name, "--seeds=5", "--out=a"]).output().unwrap();
+    let [stdout, stderr] = [done.stdout, done.stderr].map(|it| String::from_utf8(it).unwrap());
+    let run = RUNS.iter().find(|run| run.info.scenario == name).unwrap();
+    assert_eq!(stdout, Results::of(run, Detail::Screen).render(Format::Text));
+    let rest = Vec::from_iter(stderr.lines().filter(|line| !line.starts_with("simulating")));
+    assert!(matches!(rest[..], ["", report] if report.width() <= 80), "{stderr}");
 }
 
 fn records(name: &str) -> Vec<Record> {

@@ -34,7 +34,7 @@ fn study(text: &str, command: &str, code: i32) -> (TempDir, String) {
 }
 
 fn number_after(text: &str, words: &str) -> f64 {
-    let text = text.replace('\n', " ");
+    let text = Vec::from_iter(text.split_whitespace()).join(" ");
     let (_, rest) = text.split_once(words).unwrap_or_else(|| panic!("no `{words}` in {text}"));
     rest.split(|c: char| !c.is_ascii_digit() && c != '.')
         .next()
@@ -56,8 +56,16 @@ fn a_sweep_has_a_row_for_each_point_and_seed() {
         let expected = (number("limits.edge.rate") / number("clients.app.rate")).min(1.0);
         assert!((number("success_share") - expected).abs() < 0.005, "{row:?}");
     }
-    assert!(said.contains("recovers at 2 of the 8 points"), "{said}");
+    assert!(said.contains("in every seed at 2 of 8 points"), "{said}");
     assert!(fs::read_to_string(folder.path().join("out/sweep.svg")).unwrap().contains("Heat map"));
+}
+
+#[test]
+fn a_sweep_gives_the_success_only_of_the_points_that_it_calls_healthy() {
+    // At 180/s half of the calls succeed.
+    let (_, said) = study(LIMITED, "sweep --vary clients.app.rate=30/s,60/s,180/s --seeds 1", 0);
+    let said = Vec::from_iter(said.split_whitespace()).join(" ");
+    assert!(said.contains("only at 30/s, 60/s, where 100% of calls succeed"), "{said}");
 }
 
 #[test]

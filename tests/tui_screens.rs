@@ -107,8 +107,11 @@ fn simulated(text: &str) -> Run {
     Run { info, variants: variants.collect() }
 }
 
+/// A saved run at its end, without the cursor that it opens with.
 fn saved(run: &Run) -> Screen {
-    Screen::saved(run.clone(), None, Theme::default())
+    let mut screen = Screen::saved(run.clone(), None, Theme::default());
+    press(&mut screen, "0");
+    screen
 }
 
 /// The state of a live run of the herd after so many bins.
@@ -231,6 +234,18 @@ fn the_cursor_reads_out_the_bins_under_it() {
     after(&mut screen, "++++→→→→→");
     let mut readings = (0..12).map(|_| after(&mut screen, "←"));
     assert_shows(&readings.find(|shown| shown.contains("901 first")).unwrap(), "31.4s–31.5s");
+}
+
+#[test]
+fn a_saved_run_opens_at_its_worst_moment() {
+    let outage = "events.outage = { at = '31s', for = '1s', set.backend.down = 1 }";
+    let opened =
+        |text: &str| after(&mut Screen::saved(simulated(text), None, Theme::default()), "");
+    assert_shows(&opened(&format!("{outage}{SPIKE}")), "30.8s–31.9s");
+    // With no trouble it opens on the totals, and under no name that the user did not choose.
+    let untroubled = opened(SPIKE);
+    assert_shows(&untroubled, "1,500 succeeded");
+    assert!(!untroubled.contains("base"), "{untroubled}");
 }
 
 #[test]

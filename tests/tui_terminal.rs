@@ -207,7 +207,7 @@ fn it_redraws_at_each_new_size() {
     session.resize(2, 2).see("■…");
     session.resize(80, 24).see("5 Compare");
     assert_eq!(session.press("q").exit(), 0);
-    assert!(session.shown().contains("Results: out"));
+    assert!(session.shown().contains("Report: out/report.html"));
 }
 
 #[test]

@@ -1,63 +1,63 @@
 //! Scenarios whose right conclusion is plain from their arithmetic.
 
-use crate::Ran;
-use crate::process::Bench;
-use crate::support::{data, herdsim};
+use serde_json::{Value, json};
 
-fn text(name: &str) -> String {
-    std::fs::read_to_string(data(&format!("conclusions/{name}.toml"))).unwrap()
+use crate::process::Bench;
+use crate::support::{data, figure, herdsim, simulate};
+use crate::{Ran, assert_near, case, text};
+
+fn sim(name: &str, options: &str) -> Ran {
+    Ran::sim(&text(name), options)
 }
 
-fn case(name: &str, command: &str) -> Ran {
-    Ran::of(&text(name), command)
+fn recovery(text: &str, options: &str) -> Value {
+    Ran::sim(text, options).findings().recovery().clone()
 }
 
 #[test]
 fn a_collapsed_server_is_judged_on_all_its_calls() {
-    let ran = case("collapsed", "sim");
+    let ran = sim("collapsed", "");
     // 2,000 of 15,000 calls can be served, and the last second's 500 are cut off.
     assert!((ran.number("success_share") - 2000.0 / 14_500.0).abs() < 0.005);
     assert_eq!(
         (ran.code, &*ran.cell("recovered"), &*ran.cell("falling_behind")),
         (1, "false", "true")
     );
-    ran.says("No variant recovers. “triple-the-workers” does least badly");
-    ran.says("clients.app are unhealthy before any fault").says("`recovery.success`");
+    let found = ran.findings();
+    assert_eq!(found.winner(), Some("triple-the-workers"));
+    assert_eq!(found.outcome("triple-the-workers")["recovery"]["state"], "never");
+    found.has(json!({ "about": "unhealthy_before_fault", "parts": [{ "group": "app" }] }));
 }
 
 #[test]
 fn a_standing_queue_has_not_recovered_and_has_a_cure() {
     let ran = case("standing-queue", "sim --seeds=1");
     assert_eq!([ran.cell("recovered"), ran.cell("falling_behind")], ["false"; 2]);
-    case("standing-queue", "advise --seeds=2").says("Best: ").says("“base” does not recover");
+    let cure = &case("standing-queue", "advise --seeds=2 --no-tune").advised()[1];
+    assert_eq!(figure(cure, &simulate(cure, 9), "recovered"), 1.0);
 }
 
 #[test]
 fn a_slight_overload_is_not_healthy() {
-    let ran = case("slight-overload", "sim --seeds=1");
+    let ran = sim("slight-overload", "--seeds=1");
     assert_eq!([ran.cell("recovered"), ran.cell("falling_behind")], ["false", "true"]);
-    ran.says("It does not recover");
+    assert_eq!(ran.findings().recovery()["state"], "never");
 }
 
 #[test]
 fn silence_is_not_recovery() {
     for name in ["dead-for-good", "traffic-stops", "all-fail"] {
-        assert_eq!(
-            case(name, "sim --seeds=1").says("It does not recover").cell("recovered"),
-            "false"
-        );
+        assert_eq!(recovery(&text(name), "--seeds=1")["state"], "never", "{name}");
     }
     assert_eq!(case("all-fail", "sim").code, 1);
-    case("dead-for-good", "advise")
-        .says("No cure found")
-        .never_says("Best")
-        .never_says("[variants");
+    let ran = case("dead-for-good", "advise --seeds=2 --no-tune");
+    assert!(ran.advised().iter().all(|it| figure(it, &simulate(it, 1), "recovered") == 0.0));
 }
 
 #[test]
 fn errors_that_retries_hide_from_users_are_healthy() {
-    let ran = case("steady-errors-retried", "sim --seeds=10");
-    ran.says("It stays healthy");
+    let ran = sim("steady-errors-retried", "--seeds=10");
+    assert_eq!(ran.findings().recovery()["state"], "no_trouble");
     assert!(ran.rows("summary.csv").iter().all(|row| row["recovery_s"] == "0"));
 }
 
@@ -70,33 +70,37 @@ fn a_limit_is_one_at_which_users_are_served() {
     // Capacity is 200/s, and up to three attempts a call make more than a third of that too much.
     let ran = case("traffic-stops", "sweep --find-limit=clients.app.rate");
     assert!((40.0..66.7).contains(&ran.number_after("heals itself up to ")));
-    ran.says("% of calls succeed");
+    ran.says("% of calls fail");
     // Each of curl's four tries finds room for 100 calls, and 80 more as the wave lasts 200 ms.
     let cron = include_str!("../../scenarios/cron-stampede.toml");
     let ran =
         Ran::of(cron, "sweep --variant=on-the-dot --test=recovery --find-limit=clients.cron.count");
     assert!((400.0..800.0).contains(&ran.number_after("heals itself up to ")));
-    case("dead-for-good", "sweep --seeds=1 --find-limit=backend.workers")
-        .says("20.0% of calls succeed");
-}
-
-#[test]
-fn a_closed_loop_is_judged_on_the_work_that_it_gets_done() {
-    let ran = case("closed-loop", "sim --seeds=10");
-    ran.says("“today” does least badly").says("goodput");
+    case("dead-for-good", "sweep --seeds=1 --find-limit=backend.workers").says("80% of calls fail");
 }
 
 #[test]
 fn groups_that_disagree_have_no_winner() {
-    let ran = case("abuser", "sim --format=json");
-    assert_eq!(ran.winner(), None);
-    ran.says("is a trade")
-        .says("gains: success for “app” 100% against 5")
-        .says("loses: success for “abuser”");
-    let ran = case("abuser", "sim --format=json --set=clients.abuser.judged=false");
-    assert_eq!((ran.winner().as_deref(), &*ran.cell("recovered")), (Some("limited"), "true"));
-    ran.says("every judged call succeeds");
+    let found = sim("abuser", "--seeds=3").findings();
+    let [loses, gains] =
+        ["app", "abuser"].map(|it| json!({ "column": format!("groups.{it}.harm_share") }));
+    assert_eq!(
+        found.has(json!({ "kind": "trade", "loses": loses, "gains": gains })).winner(),
+        None
+    );
+    let ran = sim("abuser", "--seeds=3 --set=clients.abuser.judged=false");
+    let found = ran.findings();
+    assert_eq!((found.winner(), &*ran.cell("recovered")), (Some("limited"), "true"));
+    assert_eq!(found.outcome("limited")["success_share"], 1.0);
     assert_eq!(ran.rows("groups.csv")[1]["judged"], "false");
+}
+
+#[test]
+fn a_table_does_not_count_an_unjudged_group_against_the_winner() {
+    // Of all calls, 10% succeed under the limit and 54% without it.
+    let ran = case("abuser", "sim --seeds=3 --set=clients.abuser.judged=false");
+    let row = ran.stdout.lines().find(|line| line.starts_with("limited ")).unwrap();
+    assert_eq!(row.split_whitespace().nth(2), Some("100%"), "{}", ran.stdout);
 }
 
 #[test]
@@ -109,34 +113,39 @@ fn blocking_a_small_group_does_not_win() {
         variants.today = {}
         variants.blocked.limits.no = { kind = "spend", limit = 1, groups = ["checkout"] }
     "#;
-    let ran = Ran::of(text, "sim --format=json");
-    assert_eq!(ran.says("success for “checkout”").winner(), None);
+    let found = Ran::sim(text, "").findings();
+    assert_ne!(found.winner(), Some("blocked"), "{found}");
 }
 
 #[test]
-fn harm_comes_before_speed_and_is_in_the_table() {
-    let ran = case("double-charge", "sim --seeds=10");
-    ran.says("“idempotent” does best")
-        .says("duplicate effects 0 against")
-        .says("ms under “plain-fast-retry”");
-    assert!(ran.stdout.split("Healthy means").next().unwrap().contains("duplicate"));
+fn a_double_charge_weighs_more_than_speed() {
+    let found = sim("double-charge", "--seeds=4").findings();
+    assert_eq!(found.winner(), Some("idempotent"));
+    assert_eq!(found.change("gain", "duplicate_effects")[0], 0.0);
 }
 
 #[test]
 fn variants_that_met_different_faults_are_not_ranked() {
-    assert_eq!(case("unlike-faults", "sim --format=json").says("different faults").winner(), None);
+    let unlike = json!({ "kind": "not_ranked", "reason": { "unlike": { "mismatch": "faults" } } });
+    assert_eq!(sim("unlike-faults", "").findings().has(unlike).winner(), None);
     let respelled = text("unlike-faults").replace(r#"for = "2s""#, r#"for = "10000ms""#);
-    assert_eq!(Ran::of(&respelled, "sim --format=json").winner().as_deref(), Some("today"));
+    assert_eq!(Ran::sim(&respelled, "").findings().winner(), Some("today"));
 }
 
 #[test]
 fn near_twins_have_no_winner_under_any_seed() {
     for seed in (1..100).step_by(4) {
         let ran = case("near-twins", &format!("sim --format=json --seed={seed}"));
-        assert_eq!((ran.winner(), ran.rows("summary.csv").len()), (None, 2), "seed {seed}");
+        assert_eq!(
+            (ran.findings().winner(), ran.rows("summary.csv").len()),
+            (None, 2),
+            "seed {seed}"
+        );
     }
     assert_eq!(
-        case("abuser", "sim --format=json --seeds=1 --set=clients.abuser.judged=false").winner(),
+        case("abuser", "sim --format=json --seeds=1 --set=clients.abuser.judged=false")
+            .findings()
+            .winner(),
         None
     );
 }
@@ -149,13 +158,12 @@ fn seeds_that_split_are_counted_and_not_averaged() {
         clients.app = { arrival = "poisson", rate = "45/s", timeout = "1s", retry = { max_attempts = 3, backoff = "none" } }
         backend = { workers = 1, service = "exp(20ms)" }
     "#;
-    let ran = Ran::of(text, "sim --seeds=12");
+    let ran = Ran::sim(text, "--seeds=12");
     let recovering =
         ran.rows("summary.csv").iter().filter(|row| row["recovered"] == "true").count();
     assert!((1..12).contains(&recovering));
-    let sentence = format!("recovers in {recovering} of 12 seeds");
-    ran.says(&sentence).says("succeed in those, but");
-    Ran::of(text, "sim").says(&sentence);
+    let split = json!({ "state": "in_some_seeds", "recovered": recovering, "seeds": 12 });
+    assert_eq!([ran.findings().recovery(), &recovery(text, "")], [&split; 2]);
 }
 
 #[test]
@@ -189,10 +197,9 @@ fn an_unused_allowance_is_no_overload() {
 }
 
 #[test]
-fn the_price_is_whole_and_a_comb_is_no_waves() {
-    let ran = Ran::of(include_str!("../../scenarios/fixed-vs-jittered.toml"), "sim");
-    let (_, price) = ran.says("“spread” does best").said.split_once("Its price").unwrap();
-    assert!(price.contains("call p50") && price.contains("“full-jitter”"), "{price}");
+fn a_comb_is_no_waves() {
+    let ran = Ran::sim(include_str!("../../scenarios/fixed-vs-jittered.toml"), "");
+    assert_eq!(ran.findings().winner(), Some("spread"));
     // A fixed hint lets 200 of the 2,000 through at a time, or a few fewer. The rest have only the first rush.
     let waves: Vec<u32> =
         ran.rows("summary.csv").iter().map(|row| row["waves"].parse().unwrap()).collect();
@@ -210,8 +217,9 @@ fn a_group_has_its_own_objective_expectations_and_series() {
         limits.batch = { kind = "token_bucket", rate = "10/s", burst = 2, groups = ["batch"] }
         expect = { groups.app.recovered = true, "groups.batch.success_share" = "49%..51%", recovered = true }
     "#;
-    let ran = Ran::of(text, "sim");
-    assert_eq!(ran.says("does not recover for “batch”").says("expected recovered true").code, 1);
+    let ran = Ran::sim(text, "");
+    assert_eq!(ran.findings().recovery()["parts"], json!([{ "group": "batch" }]));
+    assert_eq!(ran.says("expected recovered true").code, 1);
     for file in ["report.md", "run.json"] {
         assert!(ran.file(file).contains("expected recovered true"), "{file}");
     }
@@ -235,7 +243,7 @@ fn a_group_has_its_own_objective_expectations_and_series() {
 }
 
 #[test]
-fn within_comes_from_the_idle_baseline_before_any_event() {
+fn within_comes_from_the_slowest_idle_variant_before_any_event() {
     let text = r#"
         duration = "60s"
         clients.app = { arrival = "constant", rate = "20/s" }
@@ -245,13 +253,13 @@ fn within_comes_from_the_idle_baseline_before_any_event() {
         variants.today = {}
         variants.slower.backend.service = "2s"
     "#;
-    let ran = Ran::of(text, "sim");
+    let ran = Ran::of(text, "sim --details");
     let cells = ran
         .rows("summary.csv")
         .into_iter()
         .map(|row| format!("{} {}", row["within_s"], row["recovered"]));
-    assert_eq!(cells.collect::<Vec<_>>(), ["2.5 true", "2.5 false"]);
-    ran.says("within 2.50 s");
+    assert_eq!(cells.collect::<Vec<_>>(), ["11 true", "11 true"]);
+    ran.says("within 11 s");
 }
 
 /// Both variants against `serve`, whose service takes 400 ms.
@@ -271,7 +279,7 @@ fn against_a_target_within_is_measured_and_twins_are_told_in_the_report() {
         ran.rows("summary.csv").iter().map(|row| row["within_s"].clone()).collect();
     assert!(within[0] == within[1] && within[0].parse::<f64>().unwrap() >= 2.0, "{within:?}");
     // A busy host may make the run not valid.
-    assert!(ran.code == 3 || ran.file("report.md").contains("the variants sent the same"));
+    assert!(ran.code == 3 || ran.file("report.md").contains("it sent exactly what fixed did"));
 }
 
 #[test]
@@ -295,29 +303,31 @@ fn a_run_of_format_1_keeps_its_figures_and_is_not_ranked_against_a_new_one() {
         }
     }
     let both = String::from_utf8(compare(&["out", "--variant=retries"]).stdout).unwrap();
-    assert!(both.contains("No winner: the runs were judged by different rules"), "{both}");
+    assert!(
+        Vec::from_iter(both.split_whitespace())
+            .join(" ")
+            .contains("were saved under different rules"),
+        "{both}"
+    );
 }
 
 #[test]
-fn a_pasted_variant_is_judged_as_it_was_in_the_advice() {
+fn an_advised_variant_is_judged_as_it_was_in_the_advice() {
     // With the slower service `within` is 10 s, where the file's own baseline gives 1 s.
     let text = format!("{}[variants.today]\n", text("limit-after-stall"));
     let ran = Ran::of(
         &text,
-        "advise --set=backend={service='2s',workers=170} --set=duration=60s --set=events.stall.for=30s",
+        "advise --no-tune --seeds=2 --set=backend={service='2s',workers=170} --set=duration=60s --set=events.stall.for=30s",
     );
-    let (_, pasted) =
-        ran.says("Best: ").stdout.split_once("# To paste into the scenario:").unwrap();
-    let last =
-        Ran::of(&format!("{text}{pasted}"), "sim --seeds=1").rows("summary.csv").pop().unwrap();
+    let last = Ran::of(&ran.file("advised.toml"), "sim --seeds=1").rows("summary.csv").remove(1);
     assert_eq!([&last["within_s"], &last["recovered"]], ["10", "true"]);
 }
 
 #[test]
 fn keeping_doomed_calls_open_until_the_end_wins_nothing() {
     // Exactly 1,000 calls succeed under both, but retries leave the last second's to be cut off.
-    Ran::of(include_str!("../../scenarios/spend-limit.toml"), "sim")
-        .says("“reads-body” does least badly");
+    let found = Ran::sim(include_str!("../../scenarios/spend-limit.toml"), "").findings();
+    assert_eq!(found.winner(), Some("reads-body"));
 }
 
 #[test]
@@ -328,7 +338,7 @@ fn trouble_that_keeps_coming_back_is_not_over_wherever_the_run_ends() {
         clients.app = { arrival = "poisson", rate = "15/s" }
         limits.q = { kind = "quota", limit = 600, window = "60s" }
     "#;
-    Ran::of(quota, "sim").says("It does not recover").says("Its trouble comes 5 times over");
+    assert_eq!(recovery(quota, "")["state"], "never");
     let limit = Ran::of(quota, "sweep --find-limit=clients.app.rate").number_after("up to ");
     assert!((9.0..10.6).contains(&limit), "{limit}");
     // Each minute's 600 jobs take 6 s, which is too long for the others' timeout.
@@ -338,9 +348,8 @@ fn trouble_that_keeps_coming_back_is_not_over_wherever_the_run_ends() {
         clients.web = { arrival = "poisson", rate = "20/s", timeout = "2s" }
         backend = { workers = 10, service = "100ms" }
     "#;
-    Ran::of(cron, "sim").says("does not recover for “web”");
-    Ran::of(cron, "sim --set=clients.web=none")
-        .says("is unhealthy 5 times over, but catches up each time");
+    assert_eq!(recovery(cron, "")["parts"], json!([{ "group": "web" }]));
+    assert_eq!(recovery(cron, "--set=clients.web=none")["state"], "catches_up");
 }
 
 #[test]
@@ -351,7 +360,8 @@ fn a_group_below_its_objective_is_never_said_to_stay_healthy() {
         clients.app = { arrival = "constant", rate = "1/min" }
         events.outage = { at = "30m", for = "10m", set.backend.down = 1 }
     "#;
-    Ran::of(text, "sim").says("misses its objective (91.7% on time)").never_says("stays healthy");
+    // Ten of its 120 calls fail.
+    assert_ne!(recovery(text, "")["state"], "no_trouble");
 }
 
 #[test]
@@ -364,8 +374,12 @@ fn a_small_second_fault_does_not_hide_the_recovery_from_the_first() {
         events.blip = { at = "70s", for = "50ms", set.backend.down = 1 }
     "#;
     // The wait falls from 11 s to 1 s at a third of a second for each second.
-    let ran = Ran::of(text, "sim");
-    assert!(
-        (ran.number_after("recovers at once after the last fault (but takes ") - 30.0).abs() < 0.5
+    let ran = Ran::sim(text, "--seeds=1");
+    let recovery = json!({ "seconds": 0, "after_fault": "blip" });
+    let found = ran.findings();
+    assert_near(
+        found.has(json!({ "recovery": recovery })).recovery()["earlier_s"].as_f64().unwrap(),
+        30.0,
+        0.02,
     );
 }

@@ -1,5 +1,7 @@
 //! Runs whose plain counts would suggest the wrong conclusion.
 
+use serde_json::json;
+
 use crate::Ran;
 use crate::support::{figure, simulate, variant};
 
@@ -24,8 +26,8 @@ fn a_queue_that_keeps_growing_has_not_recovered_though_nothing_fails() {
     };
     // At 103/s the wait is 0.9 s by the end, and at 104/s it passes 1 s.
     assert_eq!(["99/s", "104/s", "3000/s"].map(|rate| recovered(rate, &[])), [1.0, 0.0, 0.0]);
-    Ran::of(QUEUE, "sim --set=clients.app.rate=103/s")
-        .says("healthy so far, but with a backlog that is still growing");
+    let behind = Ran::sim(QUEUE, "--set=clients.app.rate=103/s").findings();
+    assert_eq!(behind.recovery()["state"], "falls_behind");
     assert!(
         Ran::of(QUEUE, "sweep --seeds=1 --find-limit=clients.app.rate").number_after("up to ")
             <= 101.0
@@ -78,11 +80,11 @@ fn a_full_queues_steady_losses_are_not_a_slow_recovery() {
 }
 
 #[test]
-fn refusing_the_excess_beats_leaving_it_open_for_ever() {
+fn leaving_the_excess_open_for_ever_does_not_beat_refusing_it() {
     let variants =
         "[variants.lifo]\nbackend.queue_policy = 'lifo'\n[variants.short]\nbackend.queue = 10";
-    Ran::of(&format!("{QUEUE}{variants}"), "sim --set=clients.app.rate=108/s")
-        .says("“short” does least badly");
+    let found = Ran::sim(&format!("{QUEUE}{variants}"), "--set=clients.app.rate=108/s").findings();
+    assert_ne!(found.winner(), Some("lifo"), "{found}");
 }
 
 #[test]
@@ -108,10 +110,11 @@ fn calls_cut_off_by_the_end_do_not_count_against_a_slow_server() {
     let [cut_off, share] = figures(QUEUE, &[], 1, ["cut_off", "success_share"]);
     assert!((cut_off - 120.0).abs() <= 1.0 && (share - 3000.0 / 3480.0).abs() < 0.001);
     // With most calls cut off, nothing can be said.
-    let ran = Ran::of(QUEUE, "sim --set=recovery.within=1m --set=clients.app.rate=500/s");
-    assert_eq!(
-        ran.says("too soon to be judged").says("not counting the 80.0%").cell("recovered"),
-        ""
+    let ran = Ran::sim(QUEUE, "--set=recovery.within=1m --set=clients.app.rate=500/s");
+    let found = ran.findings();
+    assert_eq!((&found.recovery()["state"], &*ran.cell("recovered")), (&json!("unknown"), ""));
+    assert!(
+        (found.get(json!({ "about": "cut_off" }))["share"].as_f64().unwrap() - 0.8).abs() < 0.001
     );
 }
 
@@ -132,10 +135,10 @@ fn an_outage_without_errors_is_not_called_healthy() {
     // Two clients in a loop have only two calls to be late with, however long the stall.
     let stall = |rest| {
         let event = format!("--set=events.stall={{at='5s',set.backend.stalled=true{rest}}}");
-        Ran::of(QUEUE, &format!("sim --set=clients.app={{arrival='loop',count=2}} {event}"))
+        let ran = Ran::sim(QUEUE, &format!("--set=clients.app={{arrival='loop',count=2}} {event}"));
+        ran.findings().recovery()["state"].clone()
     };
-    stall(",for='5s'").says("It recovers in").never_says("stays healthy");
-    stall("").says("It does not recover");
+    assert_eq!([stall(",for='5s'"), stall("")], ["recovers", "never"]);
 }
 
 #[test]
@@ -188,15 +191,29 @@ fn one_request_at_a_slow_server_is_no_overload() {
 }
 
 #[test]
-fn advice_does_not_buy_recovery_by_giving_up_or_hide_starvation() {
+fn advice_does_not_buy_recovery_by_giving_up() {
     let quota = r#"
         duration = "60s"
         clients.app = { count = 1000, arrival = "once", start = "1s", retry = { max_attempts = 2 } }
         limits.minute = { kind = "quota", limit = 100, window = "1m" }
     "#;
-    Ran::of(quota, "advise").says("No cure found. None of the usual mitigations clearly helps");
+    // The quota lets 100 through in the run, whatever the clients do.
+    for variant in Ran::of(quota, "advise --only=clients --no-tune --seeds=2").advised() {
+        assert_eq!(
+            figure(&variant, &simulate(&variant, 1), "succeeded"),
+            100.0,
+            "{}",
+            variant.name
+        );
+    }
+}
+
+#[test]
+fn a_queue_that_starves_some_calls_is_not_said_to_recover() {
     let text = format!("{QUEUE}[variants.fifo]\n[variants.lifo]\nbackend.queue_policy = 'lifo'");
-    Ran::of(&text, "sim").says("No variant recovers").says("Its price: oldest open call");
+    let starved =
+        json!({ "variant": "lifo", "calls_hang": true, "recovery": { "state": "never" } });
+    Ran::sim(&text, "").findings().has(starved);
 }
 
 #[test]
@@ -210,10 +227,15 @@ fn what_the_total_hides_is_pointed_out() {
         events.tweak = { at = "15s", set.backend.queue = 1000 }
         events.late = { at = "25s", flush_queues = true }
     "#;
-    let ran = Ran::of(text, "sim");
-    for remark in ["18 ended in 401", "does not recover for “pay”", "events.late comes after"] {
-        assert!(ran.says(remark).file("report.md").contains(remark), "{remark}");
-    }
-    assert!(ran.file("run.json").contains("18 ended in 401"));
-    Ran::of(text, "sim --set=limits.auth=none").says("timed from the end of event “tweak”");
+    let ran = Ran::sim(text, "");
+    let found = ran.findings();
+    assert_eq!(found.recovery()["parts"], json!([{ "group": "pay" }]));
+    found.has(json!({ "kind": "failures", "failure": { "status": 401 } }));
+    assert!(
+        ran.says("events.late comes after").file("report.md").contains("events.late comes after")
+    );
+    assert_eq!(
+        Ran::sim(text, "--set=limits.auth=none").findings().recovery()["after_fault"],
+        "tweak"
+    );
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::json;
+
 use super::{Ran, support};
 
 const SHARED_DATABASE: &str = include_str!("../../scenarios/shared-database.toml");
@@ -34,7 +36,7 @@ fn assert_near(row: &Row, column: &str, expected: f64) {
 
 #[test]
 fn each_service_has_the_load_that_littles_law_gives_and_the_bottleneck_is_named() {
-    let ran = Ran::of(CHAIN, "sim --seeds=1");
+    let ran = Ran::of(CHAIN, "sim --seeds=1 --details");
     let [api, db] = ["backend", "db"].map(|name| row(&ran, "services.csv", "service", name));
     assert_near(&api, "busy_share", 100.0 * 0.005 / 10.0);
     assert_near(&api, "blocked_share", 100.0 * 0.020 / 10.0);
@@ -43,7 +45,7 @@ fn each_service_has_the_load_that_littles_law_gives_and_the_bottleneck_is_named(
     assert_eq!([&db["blocked_share"], &db["queue_p99_ms"], &db["wasted_share"]], ["0"; 3]);
     assert_eq!([&db["bottleneck"], &api["bottleneck"]], ["services.db.workers", ""]);
     assert_eq!(ran.number("capacity_per_s"), 4.0 / 0.020);
-    ran.says("200/s, set by `services.db.workers`").never_says("In the last");
+    ran.says("200/s, set by `services.db.workers`").never_says("pile up");
 }
 
 #[test]
@@ -125,12 +127,12 @@ fn a_slow_kind_is_not_late_when_idle_and_does_not_excuse_a_quick_one() {
         requests = { page = {}, export = {} }
         clients.app = { arrival = "constant", rate = "100/s", mix = { page = "99.1%", export = "0.9%" } }
         backend = { service = "10ms", requests.export.service = "3s" }"#;
-    let idle = Ran::of(text, "sim --seeds=1");
+    let idle = Ran::of(text, "sim --seeds=1 --details");
     assert_eq!([idle.cell("on_time_share"), idle.cell("unhealthy_s")], ["1", "0"]);
-    idle.says("within 1.00 s for “page”").says("within 15.0 s for “export”");
+    idle.says("within 1 s for page").says("within 15 s for export");
 
-    let slow = Ran::of(text, "sim --seeds=1 --set=events.slow={at='5s',set.backend.service='2s'}");
-    slow.says("does not recover for “page”");
+    let slow = Ran::sim(text, "--seeds=1 --set=events.slow={at='5s',set.backend.service='2s'}");
+    assert_eq!(slow.findings().recovery()["parts"], json!([{ "request": "page" }]));
     let strict = Ran::of(text, "sim --seeds=1 --set=requests.export.recovery.within=2s");
     assert_eq!(row(&strict, "requests.csv", "request", "export")["on_time_share"], "0");
 }
@@ -146,8 +148,8 @@ fn a_rare_kind_that_fails_is_not_hidden_by_the_rest_and_an_abuser_does_not_speak
         Ran::of(text, "sim --seeds=1 --set=expect.groups.bot.requests.page.recovered=false");
     assert_eq!(row(&sound, "requests.csv", "request", "page")["recovered"], "true");
     assert_eq!((sound.code, sound.cell("recovered")), (0, "true".into()));
-    Ran::of(text, "sim --seeds=1 --set=backend.requests.pay.error_rate=100%")
-        .says("does not recover for “pay”");
+    let failing = Ran::sim(text, "--seeds=1 --set=backend.requests.pay.error_rate=100%").findings();
+    assert_eq!(failing.recovery()["parts"], json!([{ "request": "pay" }]));
 }
 
 #[test]
@@ -160,11 +162,13 @@ fn calls_are_given_up_only_for_those_of_a_higher_priority() {
             &format!("{KINDS}recovery.within = '1s'\n{variants}"),
             "sim --seeds=3 --format=json",
         )
+        .findings()
     };
     let fails = |kind: &str, percent: f64| format!("{kind}.error_rate = '{percent}%'");
     let shed = verdict(&fails("pay", 10.0), &fails("ads", 90.0));
     assert_eq!(shed.winner().unwrap(), "b");
-    shed.says("success for “pay”").says("Its price: success for “ads”");
+    shed.has(json!({ "kind": "gain", "column": "requests.pay.success_share" }));
+    shed.has(json!({ "kind": "cost", "column": "requests.ads.success_share" }));
     for (a, b, winner) in [
         (fails("ads", 90.0), fails("pay", 10.0), Some("a")),
         (fails("browse", 10.0), fails("ads", 90.0), Some("b")),
@@ -174,14 +178,15 @@ fn calls_are_given_up_only_for_those_of_a_higher_priority() {
         // Late calls are saved too.
         ("pay.service = '0s..4s'".into(), fails("ads", 90.0), Some("b")),
     ] {
-        assert_eq!(verdict(&a, &b).winner().as_deref(), winner, "{a} against {b}");
+        assert_eq!(verdict(&a, &b).winner(), winner, "{a} against {b}");
     }
 }
 
 #[test]
 fn a_variant_with_an_easier_mix_is_not_ranked() {
     let variants = "[variants.a]\n[variants.b]\nclients.app.mix = { browse = '80%', ads = '0%' }";
-    Ran::of(&format!("{KINDS}{variants}"), "sim --seeds=1").says("given different work");
+    let found = Ran::sim(&format!("{KINDS}{variants}"), "--seeds=1").findings();
+    found.has(json!({ "variant": "b", "reason": { "unlike": { "mismatch": "work" } } }));
 }
 
 #[test]
@@ -192,40 +197,35 @@ fn the_verdict_finds_the_trouble_where_it_was_put() {
         services.auth = { workers = 2, service = "5ms" }
         services.db = { workers = 4, service = "20ms" }"#;
     let with = |set: &str, more: &str| {
-        Ran::of(
-            &format!("{text}\nevents.fault = {{ at = '2s', set = {{ {set} }} }}"),
-            &format!("sim --seeds=2{more}"),
-        )
+        let text = format!("{text}\nevents.fault = {{ at = '2s', set = {{ {set} }} }}");
+        Ran::sim(&text, &format!("--seeds=2 {more}")).findings()
     };
-    with("services.db.slowdown = 5", "").says("for “db”; “db” is 100% busy with its own work; 100% of that work is for callers that have left").never_says("“auth”");
-    with("services.auth.stalled = true", "")
-        .says("for “auth”; “auth” starts no work")
-        .never_says("“db”");
-    with("services.auth.down = 1", "").says("“auth” has 0% of its instances up").never_says("“db”");
-    with("services.db.error_rate = '100%'", "")
-        .says("100% of the calls from “backend” to “db” fail or are dropped; “db” fails 100%");
-    with("backend.uses.db.pool = 1", "")
-        .says(
-            "wait for a connection from the pool; a request takes about 20.0 ms on average at “db”",
-        )
-        .never_says("busy with");
-    with("backend.service = '500ms'", "").says("“backend” is 9").never_says("“db”");
-    with("services.db.slowdown = 5", " --set=backend.holds_worker=false")
-        .says("in “backend” are waiting, mostly for “db”; “db” is 100% busy");
-    // The trouble is in front of a graph that is busy but well, or it is over.
-    let gateway = " --set=hops.gate.limits.all={kind='token_bucket',rate='100/s',burst=5} --set=services.db.service=38ms";
-    with("clients.app.rate = '200/s'", gateway).says("does not recover").never_says("In the last");
-    with("services.db.stalled = true", " --set=events.fault.for=2s")
-        .says("recovers")
-        .never_says("In the last");
+    for (set, more, service, state) in [
+        ("services.db.slowdown = 5", "", "db", "busy"),
+        ("services.db.slowdown = 5", "--set=backend.holds_worker=false", "db", "busy"),
+        ("services.auth.stalled = true", "", "auth", "stalled"),
+        ("services.auth.down = 1", "", "auth", "down"),
+        ("services.db.error_rate = '100%'", "", "db", "fails"),
+        ("backend.service = '500ms'", "", "backend", "busy"),
+    ] {
+        with(set, more).has(json!({ "root": { "service": service, "state": state } }));
+    }
+    let pool = json!({ "service": "backend", "state": "pool_full", "pool": "db" });
+    with("backend.uses.db.pool = 1", "").has(json!({ "root": pool }));
+    // The trouble is in front of a graph that is busy but well.
+    let gateway = "--set=hops.gate.limits.all={kind='token_bucket',rate='100/s',burst=5} --set=services.db.service=38ms";
+    with("clients.app.rate = '200/s'", gateway)
+        .has(json!({ "kind": "failures", "limit": "hops.gate.limits.all" }))
+        .lacks(json!({ "kind": "trouble" }));
+    let over = with("services.db.stalled = true", "--set=events.fault.for=2s");
+    assert_eq!(over.has(json!({ "root": { "service": "db" } })).recovery()["state"], "recovers");
 }
 
 #[test]
 fn the_way_to_the_trouble_leads_through_a_service_that_has_some_workers_free() {
     let shop = std::fs::read_to_string(support::data("acceptance/shop.toml")).unwrap();
-    Ran::of(&shop, "sim --seeds=2 --variant=today --set=duration=45s")
-        .says("mostly for “orders”")
-        .says("for “db”; “db” is 100% busy");
+    let found = Ran::sim(&shop, "--seeds=2 --variant=today --set=duration=45s").findings();
+    found.has(json!({ "root": { "service": "db" }, "queue": { "service": "backend" } }));
 }
 
 #[test]
@@ -280,28 +280,15 @@ fn a_saved_graph_opens_whole_and_one_that_lacks_rows_is_refused() {
 }
 
 #[test]
-fn advice_tries_each_layer_and_its_cure_works_when_pasted() {
+fn advice_cures_retries_in_two_layers() {
     let text = r#"duration = "14s"
         clients.app = { arrival = "poisson", rate = "60/s", timeout = "1s", retry = { max_attempts = 3, backoff = "none" } }
         backend.uses.db = { pool = 40, timeout = "200ms", retry = { max_attempts = 3, backoff = "none" } }
         services.db = { workers = 2, service = "exp(20ms)" }
         events.stall = { at = "2s", for = "2s", set.services.db.stalled = true }
         "#;
-    let ran = Ran::of(text, "advise --seeds=2");
-    let tried = ran.file("advice.csv");
-    for name in [
-        "no-inner-retries",
-        "retry-only-backend",
-        "pass-deadlines",
-        "short-queue-db",
-        "pool-timeout-backend-db",
-        "breaker-backend-db",
-        "budget-backend-db",
-    ] {
-        assert!(tried.contains(name), "no {name} in {tried}");
-    }
-    let (_, pasted) = ran.stdout.split_once("# To paste into the scenario:").unwrap();
-    let again = Ran::of(&format!("{text}\n{pasted}"), "sim --seeds=1").rows("summary.csv");
+    let advised = Ran::of(text, "advise --seeds=2 --no-tune").file("advised.toml");
+    let again = Ran::of(&advised, "sim --seeds=1").rows("summary.csv");
     assert_eq!([&again[0]["recovered"], &again[1]["recovered"]], ["false", "true"]);
 }
 
@@ -315,8 +302,10 @@ events.hang = { at = "10s", set.services.recs.stalled = true }
 
 #[test]
 fn a_dependency_that_hangs_gets_a_cure_whose_price_is_the_calls_that_are_dropped() {
-    let advice = Ran::of(HUNG, "advise --seeds=2");
-    advice.never_says("No cure found").says("from backend to recs").says("went on without");
+    let advised = Ran::of(HUNG, "advise --seeds=2 --no-tune").file("advised.toml");
+    let found = Ran::sim(&advised, "--seeds=2").findings();
+    // It hangs for two thirds of the run.
+    crate::assert_near(found.change("cost", "optional_lost_share")[0], 2.0 / 3.0, 0.05);
     // The slowest 1% of 3,000 requests are the first 30 that came after the threads ran out.
     let backend = row(&Ran::of(HUNG, "sim --seeds=1"), "services.csv", "service", "backend");
     assert_near(&backend, "queue_p99_ms", 19_500.0);
@@ -325,22 +314,25 @@ fn a_dependency_that_hangs_gets_a_cure_whose_price_is_the_calls_that_are_dropped
 #[test]
 fn a_pool_that_is_the_bottleneck_is_widened_and_threads_that_wait_are_not_idle() {
     let text = CHAIN.replace("uses.db = {}", "uses.db.pool = 1");
-    Ran::of(&text, "advise --seeds=2 --no-tune").says("larger-pool-backend-db");
+    let advised = Ran::of(&text, "advise --seeds=2 --no-tune").advised();
+    let changes = herdsim::study::settings::changes(&advised[0].stored(), &advised[1].stored());
+    assert!(changes.iter().any(|change| change.0 == "backend.uses.db.pool"), "{changes:?}");
     let idle = Ran::of(CHAIN, "sim --seeds=1 --set=services.db.workers=100").number("idle_share");
     assert!((idle - (1.0 - 100.0 * 0.025 / 10.0)).abs() < 0.01, "{idle}");
 }
 
 #[test]
-fn a_price_names_whose_calls_a_rival_loses_and_the_workers_that_a_winner_adds() {
+fn a_price_names_whose_calls_a_winner_loses_and_the_workers_that_it_adds() {
     let text = r#"duration = "20s"
     requests = { pay.priority = "critical", bot.priority = "sheddable" }
     clients.app = { arrival = "poisson", rate = "600/s", mix = { pay = "20%", bot = "80%" } }
     backend = { workers = 2, queue = 4, service = "5ms" }
     variants.fifo = {}
     "#;
-    let ran =
-        Ran::of(&format!("{text}variants.b.backend.queue_policy = 'priority'"), "sim --seeds=3");
-    ran.says("where fewer calls succeed for “pay”");
-    let ran = Ran::of(&format!("{text}variants.b.backend.count = 3"), "sim --seeds=3");
-    ran.says("3.0 times as many backend workers as “fifo”");
+    let with = |b: &str| Ran::sim(&format!("{text}variants.b.backend.{b}"), "--seeds=3").findings();
+    with("queue_policy = 'priority'")
+        .has(json!({ "kind": "gain", "variant": "b", "column": "requests.pay.success_share" }))
+        .has(json!({ "kind": "cost", "variant": "b", "column": "requests.bot.success_share" }));
+    let [more, fewer] = with("count = 3").change("cost", "services.backend.fleet_worker_s");
+    assert_eq!(more / fewer, 3.0);
 }

@@ -2,19 +2,38 @@
 
 mod cases;
 mod figures;
+#[path = "../findings/mod.rs"]
+mod findings;
 mod graphs;
+mod harm;
 mod loads;
 #[path = "../process/mod.rs"]
 mod process;
 mod properties;
+mod ranking;
+mod recovery;
 mod slow_judge;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use findings::Findings;
+use herdsim::scenario::Variant;
 use tempfile::TempDir;
+
+fn text(name: &str) -> String {
+    std::fs::read_to_string(support::data(&format!("conclusions/{name}.toml"))).unwrap()
+}
+
+fn case(name: &str, command: &str) -> Ran {
+    Ran::of(&text(name), command)
+}
+
+#[track_caller]
+fn assert_near(value: f64, expected: f64, share: f64) {
+    assert!((value - expected).abs() <= share * expected, "{value} is not {expected}");
+}
 
 /// A command that has been run on a scenario, with its results in `out`.
 struct Ran {
@@ -37,8 +56,13 @@ impl Ran {
             .output()
             .unwrap();
         let [stdout, stderr] = [done.stdout, done.stderr].map(|it| String::from_utf8(it).unwrap());
-        let said = format!("{stdout}{stderr}").replace('\n', " ");
+        let said = Vec::from_iter(format!("{stdout}{stderr}").split_whitespace()).join(" ");
         Self { folder, code: done.status.code().unwrap(), stdout, said }
+    }
+
+    /// A simulation whose findings can be read.
+    fn sim(text: &str, options: &str) -> Self {
+        Self::of(text, format!("sim --format=json {options}").trim())
     }
 
     fn file(&self, name: &str) -> String {
@@ -59,9 +83,14 @@ impl Ran {
     }
 
     /// For a command with `--format=json`.
-    fn winner(&self) -> Option<String> {
-        let json: Value = serde_json::from_str(&self.stdout).unwrap();
-        json["verdict"]["winner"].as_str().map(String::from)
+    fn findings(&self) -> Findings {
+        assert!(self.code < 2, "{}", self.said);
+        Findings::of(&self.stdout)
+    }
+
+    /// For `advise`: the baseline, and then what it advises.
+    fn advised(&self) -> Vec<Variant> {
+        support::variants(&self.file("advised.toml"), &[])
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use herdsim::metrics::{Health, Trial};
 use herdsim::units::KeyedRng;
 
-use crate::slow_judge::{self, Call};
+use crate::slow_judge::{self, Call, Setting};
 use crate::support::{figure, simulate, simulate_attempts, variant};
 
 const SCENARIOS: u64 = 300;
@@ -68,7 +68,7 @@ fn health(trial: &Trial) -> Health {
 }
 
 #[test]
-fn health_is_what_a_judge_of_every_call_finds() {
+fn health_and_harm_are_what_a_judge_of_every_call_finds() {
     let (mut recovered, mut timed_apart) = (0, 0);
     for (seed, mut draw) in draws() {
         let (text, tries) = draw.scenario();
@@ -76,13 +76,12 @@ fn health_is_what_a_judge_of_every_call_finds() {
         let (record, attempts) = simulate_attempts(&variant, seed);
         let (calls, ours) = (slow_judge::calls(&attempts, tries), &record.trial.clients.all);
         let (plan, within) = (&variant.plan, ours.within.unwrap().secs());
-        let judged = slow_judge::judge(
-            &calls,
-            within,
-            plan.duration.secs(),
-            plan.fault_end().map(|it| it.secs()),
-        );
-        let time = health(&record.trial).recovery_time.map(|time| time.secs());
+        let fault = plan.faults().next().map(|it| (it.at.secs(), plan.end_of(it).secs()));
+        let is_cron = text.contains("periodic") && ours.clients >= 10;
+        let (duration, cycle) = (plan.duration.secs(), if is_cron { 7.0 } else { 0.0 });
+        let judged = slow_judge::judge(&calls, Setting { within, duration, fault, cycle });
+        let time = ours.health.and_then(|health| health.recovery_time).map(|time| time.secs());
+        assert!((figure(&variant, &record, "harm_share") - judged.harm).abs() < 1e-6, "{text}");
         assert_eq!(
             (ours.cut_off, ours.on_time, time.is_some()),
             (judged.cut_off as u64, Some(judged.on_time as u64), judged.recovery.is_some()),
@@ -110,7 +109,8 @@ fn health_is_what_a_judge_of_every_call_finds() {
 fn neither_the_bin_nor_a_healthy_group_apart_changes_the_conclusion() {
     for (seed, mut draw) in draws().step_by(3) {
         let (text, _) = draw.scenario();
-        let health_with = |set: &[&str]| health(&simulate(&variant(&text, set), seed).trial);
+        let health_with =
+            |set: &[&str]| simulate(&variant(&text, set), seed).trial.clients.all.health;
         assert_eq!(
             health_with(&[]),
             health_with(&[draw.pick(&["bin=7ms", "bin=1s", "bin=1m"])]),

@@ -1,4 +1,4 @@
-//! Health as the manual defines it, worked out from every single call of one open-loop group.
+//! Health and harm as the manual defines them, worked out from every single call of one open-loop group.
 
 use herdsim::metrics::AttemptRow;
 
@@ -22,11 +22,41 @@ pub fn calls(attempts: &[AttemptRow], tries: u32) -> Vec<Call> {
 pub struct Judgment {
     pub cut_off: usize,
     pub on_time: usize,
-    /// Absent if it did not recover.
+    pub harm: f64,
+    /// Absent if it did not recover, or if that cannot be told.
     pub recovery: Option<f64>,
 }
 
-pub fn judge(calls: &[Call], within: f64, duration: f64, fault_end: Option<f64>) -> Judgment {
+/// In seconds.
+pub struct Setting {
+    pub within: f64,
+    pub duration: f64,
+    /// When it begins and ends. One that outlasts the run ends as it begins.
+    pub fault: Option<(f64, f64)>,
+    /// The period of a cron job, or zero.
+    pub cycle: f64,
+}
+
+const PATIENCE: f64 = 30.0;
+
+/// Whether these calls, in the order that they ended, meet the objective or have come to meet it.
+fn has_settled(missed: &[bool]) -> bool {
+    let misses = |calls: &[bool]| calls.iter().filter(|missed| **missed).count() as f64;
+    let meets = |calls: &[bool]| misses(calls) * 100.0 <= calls.len() as f64;
+    let share = |calls: &[bool]| misses(calls) / calls.len() as f64;
+    let falls_after = |last: usize| {
+        let (before, after) = missed.split_at(last + 1);
+        let sizes = 1.0 / before.len() as f64 + 1.0 / after.len() as f64;
+        let error = (share(missed) * (1.0 - share(missed)) * sizes).sqrt();
+        meets(after) && share(before) - share(after) > 3.0 * error
+    };
+    misses(missed) < 2.0
+        || meets(missed)
+        || (0..missed.len()).rev().filter(|at| missed[*at]).any(falls_after)
+}
+
+pub fn judge(calls: &[Call], Setting { within, duration, fault, cycle }: Setting) -> Judgment {
+    let fault_end = fault.map(|fault| fault.1);
     let count = |test: &dyn Fn(&Call) -> bool| calls.iter().filter(|call| test(call)).count();
     let is_on_time = |call: &Call| call.end.is_some_and(|(at, ok)| ok && at - call.due <= within);
     let is_cut_off = |call: &Call| call.end.is_none() && duration - call.due < within;
@@ -39,7 +69,7 @@ pub fn judge(calls: &[Call], within: f64, duration: f64, fault_end: Option<f64>)
     let (mut tokens, mut budget) = (size, 0.01 * all);
     // Each breach's time and when its trouble began; and the bad calls since the bucket was full.
     let (mut found, mut spell) = (Vec::new(), Vec::<&Call>::new());
-    let mut kept = 0;
+    let (mut kept, mut began) = (0, f64::MAX);
     for ((at, _), call) in &ended {
         tokens += 0.01;
         if tokens >= size {
@@ -47,21 +77,21 @@ pub fn judge(calls: &[Call], within: f64, duration: f64, fault_end: Option<f64>)
                 found.truncate(kept);
                 budget -= spell.len() as f64;
             }
-            (tokens, kept) = (size, found.len());
+            (tokens, kept, began) = (size, found.len(), f64::MAX);
             spell.clear();
         }
         if is_on_time(call) {
             continue;
         }
         spell.push(call);
+        began = began.min(call.due);
         if tokens >= 1.0 - 1e-9 {
             tokens -= 1.0;
         } else {
-            let began = || spell.iter().map(|call| call.due).fold(f64::MAX, f64::min);
-            found.push((*at, found.is_empty().then(began)));
+            found.push((*at, began));
         }
     }
-    let first_trouble = found.first().and_then(|first| first.1);
+    let first_trouble = found.first().map(|first| first.1);
     let mut breaches: Vec<f64> = found.iter().map(|breach| breach.0).collect();
 
     let (cut_off, overdue) = (count(&is_cut_off), count(&is_overdue) as f64);
@@ -80,11 +110,21 @@ pub fn judge(calls: &[Call], within: f64, duration: f64, fault_end: Option<f64>)
         pair[1] - pair[0] >= within.max(0.8 * (duration - last_breach))
             && count(&|call| (pair[0]..pair[1]).contains(&call.due)) > 0
     };
+    let is_explained =
+        |began: f64| fault.is_some_and(|(from, to)| (from - within..=to + within).contains(&began));
+    let may_come_again =
+        duration - last_breach < cycle && found.iter().any(|breach| !is_explained(breach.1));
+    // From the first tenth of the run that begins after the fault.
+    let calm = (fault_end.unwrap_or(0.0) * 10.0 / duration - 1e-9).ceil() * duration / 10.0;
+    let later = ended.iter().filter(|it| it.0.0 >= calm);
+    let missed = Vec::from_iter(later.map(|it| !is_on_time(it.1) && Some(it.1.due) >= fault_end));
     let serving = last_breach <= 0.9 * duration
+        && !may_come_again
         && times.windows(2).filter(is_lull).count() < 2
         && (since >= 10 || breaches.is_empty())
         && well_since * 10 >= since * 9
-        && (ends_well || enough);
+        && (ends_well || enough)
+        && has_settled(&missed);
     let drained = enough && calls.iter().all(|call| call.due + within <= duration);
 
     let from = fault_end.or(first_trouble).unwrap_or(0.0);
@@ -92,5 +132,10 @@ pub fn judge(calls: &[Call], within: f64, duration: f64, fault_end: Option<f64>)
     let timed = (breaches.len() * 99).div_ceil(100).checked_sub(1);
     let time = timed.map_or(0.0, |last| breaches[last] - from);
     let recovery = (!stuck && (serving || drained)).then_some(time);
-    Judgment { cut_off, on_time: count(&is_on_time), recovery }
+    let harm = |call: &Call| match call.end {
+        Some((at, true)) => (at - call.due) / (at - call.due + PATIENCE),
+        _ => 1.0,
+    };
+    let lost: f64 = calls.iter().filter(|call| !is_cut_off(call)).map(harm).sum();
+    Judgment { cut_off, on_time: count(&is_on_time), harm: lost / (all - cut_off as f64), recovery }
 }

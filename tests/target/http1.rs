@@ -122,10 +122,14 @@ fn a_server_that_only_hangs_up_is_blamed_and_the_cause_is_named() {
 #[test]
 fn a_real_servers_status_is_named_and_so_is_a_simulated_one_that_fails_everything() {
     let (url, _) = server(|stream, _, _| send(stream, &OK.replace("200", "502")));
-    assert!(said(&run(ONE, &url, &[]), "1 ended in 502"));
+    let screen = run(ONE, &url, &[]).text("stdout");
+    assert!(
+        Vec::from_iter(screen.split_whitespace()).join(" ").contains(" 502 1 100% "),
+        "{screen}"
+    );
     let bench = Bench::new(&format!("{ONE}\nbackend.stalled = true"));
     bench.start("sim", &[]).wait();
-    assert!(said(&bench, "1 ended in timeout"));
+    assert!(said(&bench, "100% of attempts time out"));
 }
 
 #[test]

@@ -399,9 +399,7 @@ fn a_url_is_a_load_test_whose_scenario_is_kept() {
         &[&app.url("/{{call}}"), "-q", "20", "-z", "2s", "--set=clients.app.until=1s"],
     );
     let words = Vec::from_iter(ended.stdout.split_whitespace()).join(" ");
-    for expected in
-        ["10.0 requests a second: 20 were sent", "200 18 90.0% 9.00", "429 2 10.0% 1.00"]
-    {
+    for expected in ["10 requests a second: 20 in 2 s", "200 18 90% 9 ", "429 2 10% 1 "] {
         assert!(words.contains(expected), "{expected}: {}", ended.stdout);
     }
     assert!(!bench.text("out/scenario.toml").contains("127.0.0.1"));
@@ -410,6 +408,21 @@ fn a_url_is_a_load_test_whose_scenario_is_kept() {
         .assert()
         .success();
     assert_eq!(crate::support::read_csv(&bench.path("again/summary.csv"))[0]["calls"], "20");
+}
+
+#[test]
+fn a_one_line_run_whose_replies_are_all_401_says_so_once_and_no_more() {
+    let (app, bench) = (App::new(|_| (401, String::new())), Bench::new(""));
+    let ended = one_line(&bench, &[&app.url("/"), "-q40", "-n20"]);
+    let said = format!("{}{}", ended.stdout, ended.stderr);
+    // A busy host may make the run not valid, and then nothing is concluded.
+    assert!(ended.code == Some(3) || said.contains("Every reply is 401"), "{said}");
+    assert!(
+        ["recover", "base", "variant", "seed"].iter().all(|word| !said.contains(word)),
+        "{said}"
+    );
+    let lines = Vec::from_iter(said.lines().filter(|line| !line.is_empty()));
+    assert_eq!(BTreeSet::from_iter(&lines).len(), lines.len(), "{said}");
 }
 
 #[test]

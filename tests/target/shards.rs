@@ -124,7 +124,7 @@ fn a_killed_shard_leaves_the_others_whole_and_the_merge_says_what_is_missing() {
     assert!(code == Some(2) && said.contains("shard 2/3 is missing"), "{said}");
     let (code, said) = merge(&benches.each_ref());
     assert!(matches!(code, Some(3 | 4)), "{said}");
-    assert!(said.contains("PARTIAL: in base, shard 2/3 "), "{said}");
+    assert!(said.contains("PARTIAL: shard 2/3 "), "{said}");
     let summary = &merged(&benches[0], "summary.csv")[0];
     assert_eq!((&*summary["complete"], &*summary["recovered"]), ("false", ""));
     assert!((80.0..120.0).contains(&number(summary, "calls")));
