@@ -64,10 +64,15 @@ fn edit_after(folder: &TempDir, edit: impl Fn(&mut Value)) {
 #[test]
 fn a_real_servers_unknown_settings_are_not_listed_as_changes() {
     let folder = saved(&["--set", "backend=none", "--set", "clients.app.timeout=1s"]);
-    assert!(compare(&folder, &[], 0).contains("backend.error_rate"));
+    assert!(compare(&folder, &[], 0).contains("backend = "));
     edit_after(&folder, |run| run["target"] = "http://127.0.0.1:1/".into());
     let text = compare(&folder, &[], 0);
-    assert!(text.contains("clients.app.timeout") && !text.contains("backend.error_rate"), "{text}");
+    assert!(
+        text.contains("clients.app.timeout")
+            && !text.contains("backend = ")
+            && !text.contains("backend."),
+        "{text}"
+    );
 }
 
 #[test]

@@ -323,7 +323,7 @@ impl Search<'_> {
             () if is_most_of_the_loss(failed) => Step::Own(State::Fails { share: failed / ended }),
             () if calling >= 1.0 && calling >= MOST * begun => Step::Along(waiting.collect(), None),
             () if wasted_share > MOST
-                && self.is_troubled(load)
+                && (self.is_troubled(load) || load.queued >= 1.0)
                 && load.peak_queue >= LEAST_QUEUE =>
             {
                 Step::Own(State::Wasting { wasted_share })

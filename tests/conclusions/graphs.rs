@@ -334,5 +334,5 @@ fn a_price_names_whose_calls_a_winner_loses_and_the_workers_that_it_adds() {
         .has(json!({ "kind": "gain", "variant": "b", "column": "requests.pay.success_share" }))
         .has(json!({ "kind": "cost", "variant": "b", "column": "requests.bot.success_share" }));
     let [more, fewer] = with("count = 3").change("cost", "services.backend.fleet_worker_s");
-    assert_eq!(more / fewer, 3.0);
+    crate::assert_near(more / fewer, 3.0, 1e-9);
 }

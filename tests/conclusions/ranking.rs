@@ -138,7 +138,8 @@ fn a_few_repeated_reads_do_not_make_a_herd_the_winner() {
 fn more_instances_are_a_price_at_any_service() {
     let found = Ran::sim(&text("larger-dependency-is-free"), "--seeds=3").findings();
     let [big, today] = found.change("cost", "services.db.fleet_worker_s");
-    assert_eq!((found.winner(), big / today), (Some("big"), 50.0));
+    assert_eq!(found.winner(), Some("big"));
+    assert_near(big / today, 50.0, 1e-9);
 }
 
 #[test]

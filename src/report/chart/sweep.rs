@@ -76,7 +76,9 @@ impl<'a> SettingAxis<'a> {
 pub fn lines(path: &str, series: &[Vec<&Point>], columns: &[Metric]) -> Chart {
     let mut canvas =
         Canvas::new(FILE, &format!("As {path} changes"), "Each point is a mean over the seeds.");
-    canvas.legend((0..).map(line_style).zip(series.iter().map(|it| it[0].variant.clone())));
+    if series.len() > 1 {
+        canvas.legend((0..).map(line_style).zip(series.iter().map(|it| it[0].variant.clone())));
+    }
     let setting = SettingAxis::of(series);
     let (x_axis, x) = (&setting.axis(path), |point: &Point| setting.place(&point.values[0]));
     for (&column, area) in columns.iter().zip(canvas.panels(columns.len())) {
@@ -133,7 +135,7 @@ pub fn heat_map(sweep: &Sweep, column: Metric) -> Chart {
         sweep.by_variant().zip(canvas.panels_of(sweep.by_variant().len(), side_by_side, height))
     {
         let plot = Plot { area, x_axis, y_axis };
-        canvas.axes(&plot, &points[0].variant, "");
+        canvas.axes(&plot, if sweep.variants.len() > 1 { &points[0].variant } else { "" }, "");
         canvas.shade("blank", Area { height: area.height - 1.0, ..area }, 1.0);
         let (width, height) = (area.width / first.values.len() as f64, area.height / rows as f64);
         for (index, point) in points.iter().enumerate() {
