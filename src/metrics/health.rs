@@ -230,12 +230,17 @@ impl ErrorBudget<'_> {
     /// Whether the calls since the last fault meet the objective, or have clearly come to meet it.
     /// The bucket of a small group would otherwise hide errors that never stop.
     fn has_settled(&self) -> bool {
+        // The calls that a fault delayed can show a fall, but are not errors that never stop.
+        let due_from = [Nanos::ZERO, self.plan.fault_end().unwrap_or_default()];
+        due_from.into_iter().any(|from| self.has_settled_for(from))
+    }
+
+    fn has_settled_for(&self, due_from: Nanos) -> bool {
         let tenths =
             (self.plan.fault_end().unwrap_or_default().0 * 10).div_ceil(self.plan.duration.0);
         let earlier =
             self.log.by_tenth.iter().take(tenths as usize).next_back().map_or(0, |it| it.1);
-        let is_later =
-            |it: &Tick| it.first > earlier && Some(it.misses.first_due) >= self.plan.fault_end();
+        let is_later = |it: &Tick| it.first > earlier && it.misses.first_due >= due_from;
         let ticks = || self.log.ticks(self.within).filter(is_later);
         let (calls, missed) = (self.log.ended - earlier, ticks().map(|it| it.misses.calls).sum());
         let meets = |missed: u64, calls: u64| {

@@ -230,7 +230,7 @@ fn what_the_total_hides_is_pointed_out() {
     let ran = Ran::sim(text, "");
     let found = ran.findings();
     assert_eq!(found.recovery()["parts"], json!([{ "group": "pay" }]));
-    found.has(json!({ "kind": "failures", "failure": { "status": 401 } }));
+    found.has(json!({ "kind": "failures", "whose": { "group": "pay" }, "limit": "limits.auth" }));
     assert!(
         ran.says("events.late comes after").file("report.md").contains("events.late comes after")
     );

@@ -116,15 +116,17 @@ pub fn judge(calls: &[Call], Setting { within, duration, fault, cycle }: Setting
         duration - last_breach < cycle && found.iter().any(|breach| !is_explained(breach.1));
     // From the first tenth of the run that begins after the fault.
     let calm = (fault_end.unwrap_or(0.0) * 10.0 / duration - 1e-9).ceil() * duration / 10.0;
-    let later = ended.iter().filter(|it| it.0.0 >= calm);
-    let missed = Vec::from_iter(later.map(|it| !is_on_time(it.1) && Some(it.1.due) >= fault_end));
+    let missed = |due_from: f64| {
+        let later = ended.iter().filter(|it| it.0.0 >= calm);
+        Vec::from_iter(later.map(|it| !is_on_time(it.1) && it.1.due >= due_from))
+    };
     let serving = last_breach <= 0.9 * duration
         && !may_come_again
         && times.windows(2).filter(is_lull).count() < 2
         && (since >= 10 || breaches.is_empty())
         && well_since * 10 >= since * 9
         && (ends_well || enough)
-        && has_settled(&missed);
+        && (has_settled(&missed(0.0)) || has_settled(&missed(fault_end.unwrap_or(0.0))));
     let drained = enough && calls.iter().all(|call| call.due + within <= duration);
 
     let from = fault_end.or(first_trouble).unwrap_or(0.0);
