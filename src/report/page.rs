@@ -13,12 +13,13 @@ use crate::study::{Comparison, settings};
 
 /// The answer, and one table.
 pub fn screen(run: &Run, comparison: &Comparison, verdict: &Verdict) -> Document {
-    Document {
+    let page = Document {
         tagline: tagline(run, comparison),
         winner: verdict.winner.map(|winner| table::marked_name(run, &run.variants[winner])),
         blocks: summary::blocks(run, comparison),
         ..Document::new(&run.info.title, about(run), answer::statements(run, verdict))
-    }
+    };
+    tidied(page, run)
 }
 
 /// The screen, and the other tables.

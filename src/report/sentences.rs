@@ -300,6 +300,9 @@ pub fn trouble(
             "the pool from {service} to {pool} is too small: {} of the calls under way wait for a connection",
             share(waiting_share)
         ),
+        State::WaitedFor => {
+            format!("most requests that wait or fail do so on calls that lead to {service}")
+        }
         State::Stalled => format!("{service} starts no work"),
         State::Refuses { share: refused } => {
             format!("{service} refuses {} of its requests", share(refused))

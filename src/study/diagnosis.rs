@@ -79,6 +79,8 @@ pub enum State {
     Fails {
         share: f64,
     },
+    /// Most requests that wait or fail do so on calls to it, and no one state of its own says why.
+    WaitedFor,
     /// Its callers wait for it, though it has room.
     Slow {
         mean_s: f64,
@@ -149,6 +151,7 @@ impl Diagnosis {
         // The clients' trouble may be in front of the backend, or their own.
         let Trace { path, state } =
             search.trace().filter(|_| search.is_troubled(&period.services[0]))?;
+        let state = state.or((path.len() > 1).then_some(State::WaitedFor));
         let root = Root::of(graph, *path.last()?, state);
         let queue = search.longest_queue(&path);
         let (from_s, to_s) = (period.from.secs(), (period.from + period.length).secs());
