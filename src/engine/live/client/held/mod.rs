@@ -39,24 +39,40 @@ struct Attempt<'a> {
     stage: Option<Stage>,
 }
 
-pub async fn attempt(context: Arc<ClientContext>, clock: Clock, send: DueAttempt) {
-    let (mut attempt, mut lease) =
-        (Attempt { context: &context, send: &send, stage: Some(Stage::Connection) }, None);
-    // Boxed, so that a connection that is held does not keep the handshake's memory.
-    let opened = Box::pin(async {
-        let filling = {
-            let mut state = context.state();
-            state.leaving(&send, clock.now());
-            let attempt = state.clients.call_of(send.flight)?.attempts;
-            context.filling(&state, &send.request, attempt)
+/// An `async fn` would keep its arguments twice, in every connection that is held.
+#[expect(clippy::manual_async_fn)]
+pub fn attempt(
+    context: Arc<ClientContext>,
+    clock: Clock,
+    send: DueAttempt,
+) -> impl Future<Output = ()> {
+    async move {
+        let mut lease = None;
+        // Boxed, so that a connection that is held does not keep the handshake's memory.
+        let Some(mut session) = Box::pin(handshake(&context, clock, &send, &mut lease)).await
+        else {
+            return;
         };
-        let reached = |stage| attempt.stage = Some(stage);
-        let opened = open(&context, &send.request, filling, clock, &mut lease, reached).await;
-        attempt.end(clock, opened)
-    });
-    if let Some(mut session) = opened.await {
         hold(&context, &send.request, &mut session).await;
     }
+}
+
+async fn handshake<'a>(
+    context: &ClientContext,
+    clock: Clock,
+    send: &DueAttempt,
+    lease: &'a mut Option<Lease>,
+) -> Option<Session<'a>> {
+    let mut attempt = Attempt { context, send, stage: Some(Stage::Connection) };
+    let filling = {
+        let mut state = context.state();
+        state.leaving(send, clock.now());
+        let attempts = state.clients.call_of(send.flight)?.attempts;
+        context.filling(&state, &send.request, attempts)
+    };
+    let reached = |stage| attempt.stage = Some(stage);
+    let opened = open(context, &send.request, filling, clock, lease, reached).await;
+    attempt.end(clock, opened)
 }
 
 impl Attempt<'_> {

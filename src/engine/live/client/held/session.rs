@@ -55,33 +55,38 @@ impl<'a> Session<'a> {
         wanted: Option<&str>,
         spec: &StreamSpec,
     ) -> Result<(), Failure> {
-        let is_wanted =
-            |bytes: &[u8]| wanted.is_some_and(|it| String::from_utf8_lossy(bytes).contains(it));
         match self {
             Self::WebSocket(socket) => loop {
-                let message = socket.next().await.unwrap_or(Err(Error::ConnectionClosed));
-                let data = match message.map_err(failure)? {
-                    Message::Close(frame) => {
+                let (answer, is_ready) = match socket.next().await {
+                    Some(Ok(Message::Close(frame))) => {
+                        // One try at the closing frame that answers it.
+                        socket.flush().now_or_never();
                         let code = frame.map(|frame| format!(" with code {}", frame.code));
                         let why =
                             format!("the server closed the WebSocket{}", code.unwrap_or_default());
-                        // One try at the closing frame that answers it.
-                        socket.flush().now_or_never();
                         return Err(Failure::new(Outcome::Reset, why));
                     }
-                    message if message.is_text() || message.is_binary() => message.into_data(),
-                    _ => continue,
+                    Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
+                    Some(Ok(message)) => {
+                        let data = message.into_data();
+                        (
+                            spec.answers.iter().find(|it| data == it.0.as_bytes()),
+                            holds(&data, wanted),
+                        )
+                    }
+                    Some(Err(error)) => return Err(failure(error)),
+                    None => return Err(failure(Error::ConnectionClosed)),
                 };
-                if let Some((_, answer)) = spec.answers.iter().find(|it| data == it.0.as_bytes()) {
+                if let Some((_, answer)) = answer {
                     Box::pin(socket.send(answer.as_str().into())).await.map_err(failure)?;
                 }
-                if is_wanted(&data) {
+                if is_ready {
                     return Ok(());
                 }
             },
             Self::Events(events) => loop {
                 let Events { stream, framing, received } = &mut **events;
-                if is_wanted(&received.unread) {
+                if holds(&received.unread, wanted) {
                     return Ok(());
                 }
                 // What is wanted may be split between two reads.
@@ -95,6 +100,10 @@ impl<'a> Session<'a> {
             },
         }
     }
+}
+
+fn holds(message: &[u8], wanted: Option<&str>) -> bool {
+    wanted.is_some_and(|text| String::from_utf8_lossy(message).contains(text))
 }
 
 fn failure(error: Error) -> Failure {
