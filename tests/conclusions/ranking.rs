@@ -143,11 +143,11 @@ fn more_instances_are_a_price_at_any_service() {
 }
 
 #[test]
-fn a_percentile_of_the_few_calls_that_survive_a_collapse_is_no_price() {
+fn a_percentile_of_the_few_calls_that_survive_a_collapse_is_marked_as_theirs() {
     // Today only the quick calls before the stall succeed.
     let found = Ran::sim(&text("probe-blocks-recovery"), "--seeds=3 --variant=today --variant=q");
     let against = json!({ "kind": "cost", "against": "today", "column": "call_p99_ms" });
-    assert_eq!(found.findings().lacks(against).winner(), Some("q"));
+    assert_eq!(found.findings().get(against)["caveat"], "few_succeed");
 }
 
 #[test]
