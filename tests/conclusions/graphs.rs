@@ -218,11 +218,7 @@ fn the_verdict_finds_the_trouble_where_it_was_put() {
         .has(json!({ "kind": "failures", "limit": "hops.gate.limits.all" }))
         .lacks(json!({ "kind": "trouble" }));
     let over = with("services.db.stalled = true", "--set=events.fault.for=2s");
-    over.lacks(json!({ "root": { "service": "backend" } }));
-    assert_eq!(
-        over.lacks(json!({ "root": { "service": "auth" } })).recovery()["state"],
-        "recovers"
-    );
+    assert_eq!(over.has(json!({ "root": { "service": "db" } })).recovery()["state"], "recovers");
 }
 
 #[test]

@@ -3,8 +3,7 @@
 
 use super::curve::Target;
 use super::misses::{Stretch, missed};
-use super::search::{Bounds, is_within};
-use super::trials::{Position, Trial, Trials};
+use super::trials::{Bounds, Position, Trial, Trials, is_within};
 
 const SEEDS: u64 = 8;
 /// The nearest simulations whose values are finalists too.

@@ -5,7 +5,7 @@ use super::curve::{Curve, Target};
 use super::features::Features;
 use super::finalists::Choice;
 use super::forest::{Examples, Posterior, below};
-use super::trials::{Position, Trial, Trials};
+use super::trials::{Bounds, Position, Trial, Trials, is_within};
 use crate::units::KeyedRng;
 
 /// Rounds of narrowing. The last has twice the simulations, since the ranges come from it.
@@ -18,9 +18,6 @@ const ANSWER: Trim = Trim { tail: 0.02, margin: 0.06 };
 /// The nearest simulations, which the search closes in on.
 const NEAREST: usize = 16;
 const CLOSING_ROUNDS: usize = 2;
-
-/// The least and the greatest position of one setting.
-pub type Bounds = (f64, f64);
 
 #[derive(Clone, Copy)]
 struct Trim {
@@ -169,8 +166,4 @@ impl<'a> Search<'a> {
         };
         (0..self.question.unknowns.len()).map(of).collect()
     }
-}
-
-pub fn is_within(position: &[f64], bounds: &[Bounds]) -> bool {
-    position.iter().zip(bounds).all(|(at, (low, high))| (low..=high).contains(&at))
 }

@@ -15,6 +15,13 @@ const FIRST_SEED: u64 = 1000;
 /// Each unknown's place in its range, from 0 to 1.
 pub type Position = Vec<f64>;
 
+/// The least and the greatest position of one setting.
+pub type Bounds = (f64, f64);
+
+pub fn is_within(position: &[f64], bounds: &[Bounds]) -> bool {
+    position.iter().zip(bounds).all(|(at, (low, high))| (low..=high).contains(&at))
+}
+
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub position: Position,
