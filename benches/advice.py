@@ -178,7 +178,9 @@ def main() -> None:
             if name == "audit":
                 audit(bench, args.count or 20)
                 continue
-            some, count = {"known": (families.KNOWN, 200), "held-back": (families.HELD_BACK, 60)}[name]
+            some, count = {"known": (families.KNOWN, 200), "held-back": (families.HELD_BACK, 60)}[
+                name
+            ]
             some = [it for it in some if it.__name__ in (args.family or [it.__name__])]
             advice(bench, some, args.count or count)
         print(flush=True)
