@@ -131,10 +131,11 @@ def weak_system(dice: random.Random) -> tuple[Settings, str]:
 def has_its_weakness(bench: Bench, settings: Settings, weak: str) -> bool:
     """Whether it is healthy, but stays down once the weak service stalls and loses its cache."""
     table = "backend" if weak == "backend" else f"services.{weak}"
-    fault = under("events.planted", at="5s", for_="20s", service=weak) | under(
+    fault = under("events.planted", at="5s", for_="20s") | under(
         f"events.planted.set.{table}", stalled=True
     )
-    fault |= under("events.planted", flush_cache=True) if f"{table}.cache.keys" in settings else {}
+    if f"{table}.cache.keys" in settings:
+        fault |= under("events.planted", service=weak, flush_cache=True)
     text = toml(settings | {"duration": "10m", "bin": "1s"})
     rows = bench.simulate(f"{text}[variants.calm]\n[variants.fault]\n{toml(fault)}", 1000, 1)
     return [it["recovered"] for it in rows] == ["true", "false"]

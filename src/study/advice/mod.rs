@@ -88,7 +88,9 @@ impl Advice {
 
         let toml =
             today.to_toml(&Vec::from_iter(finalists[1..].iter().map(|it| &it.experiment)))?;
-        let info = RunInfo { complete: !runner.is_stopped(), ..info };
+        // What was observed had the operator's fixes in it.
+        let observed = if left_out.is_empty() { info.observed } else { Vec::new() };
+        let info = RunInfo { complete: !runner.is_stopped(), observed, ..info };
         finalists.truncate(if info.complete { usize::MAX } else { 1 });
         let Found { picks, is_troubled, tried, .. } = found;
         Ok(Self {
