@@ -63,7 +63,7 @@ impl Alert {
     }
 }
 
-/// Whether every instance was in service, and they failed too few requests to trip the alert.
+/// Whether every instance of every service was up, and they failed too few requests to trip the alert.
 fn backend_healthy(plan: &Plan, series: &Series, window: Range<usize>) -> Option<bool> {
     let states = series.server.get(window.start..window.end.min(series.server.len()))?;
     let most_up = states.iter().map(|state| state.backends_up).max()?;
@@ -74,6 +74,12 @@ fn backend_healthy(plan: &Plan, series: &Series, window: Range<usize>) -> Option
         .flat_map(|frame| &frame.instances)
         .all(|(instance, _)| instance.alive && instance.healthy && !instance.stalled);
 
+    let bins = series.services.get(window.clone()).unwrap_or_default();
+    let none_lost = bins
+        .windows(2)
+        .flat_map(|pair| pair[0].iter().zip(&pair[1]))
+        .all(|(a, b)| a.stats.peak_instances == b.stats.peak_instances);
+
     let server: ServerTally = states.iter().map(|state| state.tally).sum();
     let clients: ClientTally = series.clients[window].iter().map(|bin| bin.tally).sum();
     // Each side's count can only overstate errors: a hop may disguise a refusal as one, and a
@@ -83,5 +89,5 @@ fn backend_healthy(plan: &Plan, series: &Series, window: Range<usize>) -> Option
     let too_late = server.served_abandoned.max(clients.timeouts);
     let failed = errors + server.queue_full + server.queue_timeouts + too_late;
     let coping = failed as f64 <= THRESHOLD * server.backend_attempts as f64;
-    Some(in_service && states.iter().all(whole) && server.crashes == 0 && coping)
+    Some(in_service && none_lost && states.iter().all(whole) && server.crashes == 0 && coping)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::service_stats::{EdgeLoad, EdgeStats, Period, ServiceLoad, WorstStretch};
+use super::service_stats::{EdgeLoad, EdgeStats, Period, ServiceLoad, ServiceStats, WorstStretch};
 use crate::units::Nanos;
 
 /// Steps that are kept, times the services and edges. Beyond it, steps are made twice as long.
@@ -175,7 +175,7 @@ impl Totals {
             queued: mean(old.queued, new.queued),
             pool_waiting: mean(old.pool_waiting, new.pool_waiting),
             peak_queue: 0,
-            up: mean(old.up, new.up),
+            up: up_share(&old.stats, &new.stats).unwrap_or(mean(old.up, new.up)),
             capacity: (new.capacity.filter(|_| is_bounded))
                 .map(|sum| mean(old.capacity.unwrap_or(0.0), sum)),
         }
@@ -202,4 +202,11 @@ fn worst_steps(trouble: &[f64]) -> Option<Range<usize>> {
     };
     let before = reach(trouble[..=peak].iter().rev().copied().collect());
     (most > 0.0).then(|| peak - before..peak + 1 + reach(trouble[peak..].to_vec()))
+}
+
+/// By worker time, which unlike the count at each bin's end misses no outage within a bin.
+fn up_share(old: &ServiceStats, new: &ServiceStats) -> Option<f64> {
+    let whole = new.fleet_time? - old.fleet_time.unwrap_or(0.0);
+    let up = (new.time - old.time).provisioned?;
+    (whole > 0.0).then(|| (up / whole).min(1.0))
 }

@@ -21,7 +21,7 @@ pub enum Recovery {
         /// The operator's fix, if the trouble lasted until it came.
         after_fix: Option<String>,
     },
-    /// Its trouble comes again and again, but its calls all get done.
+    /// Its trouble comes again and again, but the calls that meet it all get done.
     CatchesUp,
     /// It is healthy so far, but its backlog is still growing.
     FallsBehind,

@@ -176,15 +176,19 @@ impl Decision<'_> {
         self.rivals(winner, next).change(spared.or_else(lighter)?)
     }
 
+    /// Both sides must be clear, so the gain may be what the other would sacrifice in its turn.
     fn trade(&self) -> Option<Finding> {
-        let sacrifice = self.ranking.sacrifices.first()?;
-        let rivals = self.rivals(sacrifice.leader, sacrifice.against);
-        let part = sacrifice
-            .gains
-            .clone()
-            .filter(|_| self.run.variants[sacrifice.leader].plan.parts().len() > 1);
-        let gains = rivals.change(part.unwrap_or(Metric::Harm.into()))?;
-        Some(Finding::Trade { loses: rivals.change(sacrifice.loses.clone())?, gains })
+        let sacrifices = &self.ranking.sacrifices;
+        sacrifices.iter().find_map(|it| {
+            let has_parts = self.run.variants[it.leader].plan.parts().len() > 1;
+            let own = it.gains.clone().filter(|_| has_parts).into_iter();
+            let spared = sacrifices.iter().map(|other| other.loses.clone());
+            let mut gains = own.chain([Metric::Harm.into()]).chain(spared);
+            let gain = gains.find(|column| self.comparison.leads(it.leader, it.against, column))?;
+            let rivals = self.rivals(it.leader, it.against);
+            let (loses, gains) = rivals.change(it.loses.clone()).zip(rivals.change(gain))?;
+            Some(Finding::Trade { loses, gains })
+        })
     }
 
     /// There is no ranking, but the other figures can still be held against the baseline's.
