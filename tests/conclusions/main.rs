@@ -4,6 +4,7 @@ mod cases;
 mod figures;
 #[path = "../findings/mod.rs"]
 mod findings;
+mod generated;
 mod graphs;
 mod harm;
 mod loads;
