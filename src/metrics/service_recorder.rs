@@ -149,7 +149,10 @@ impl ServiceRecorder {
         let both = reading.services.iter().zip(&server.settings().services);
         let services =
             both.skip(self.graph.hops.len()).enumerate().map(|(at, (state, spec))| ServiceLoad {
-                stats: stats(&self.graph, reading, at),
+                stats: ServiceStats {
+                    fleet_time: self.totals[at].fleet_time,
+                    ..stats(&self.graph, reading, at)
+                },
                 backlog: state.fleet.backlog.into(),
                 queued: state.fleet.queued.into(),
                 pool_waiting: state.pool_waiting.into(),
