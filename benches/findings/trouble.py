@@ -57,6 +57,10 @@ def is_in_state(period: Period, it: Json) -> bool:
             beyond = total(period.rows(it["pool"]), "queued") / len(rows)
             waiting = total(rows, "pool_waiting")
             return bool(0.5 < it["waiting_share"] <= 1 and waiting > 0 and beyond < 2)
+        case "waited_for":
+            edges = period.run.rows("edges", period.variant, period.seed, to=it["service"])
+            waiting = (total(period.rows(edge["service"]), "calling") for edge in edges)
+            return any(waiting) or total(edges, "gave_up") > 0
         case "stalled":
             return total(rows, "queued") > 0 and total(rows, "busy_s") == 0
     return it["state"] in ("refuses", "fails", "slow")
