@@ -23,7 +23,7 @@ spec:
             matchLabels: { app: herd }
       containers:
         - name: shard
-          image: registry.example.com/herdsim:0.1.0
+          image: registry.example.com/herdsim:0.3.0
           command: [sh, -c]
           args:
             - |
@@ -71,7 +71,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: idle
-      image: registry.example.com/herdsim:0.1.0
+      image: registry.example.com/herdsim:0.3.0
       command: [sleep, infinity]
       volumeMounts:
         - { name: results, mountPath: /results }
