@@ -52,8 +52,8 @@ pub fn notify(line: impl std::fmt::Display) {
 
 /// The same for a line that may be due both before and after a run.
 pub fn notify_once(line: &String) {
-    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if lock(&TOLD).insert(line.clone()) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if lock(&PRINTED).insert(line.clone()) {
         notify(line);
     }
 }

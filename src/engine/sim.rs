@@ -121,7 +121,7 @@ fn simulate(
 }
 
 fn fan_out(settings: &Settings) -> u64 {
-    settings.most_requests().into_iter().skip(settings.backend_index()).max().unwrap_or(1)
+    settings.most_requests().into_iter().skip(settings.hops().len()).max().unwrap_or(1)
 }
 
 impl World {

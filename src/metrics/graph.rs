@@ -4,9 +4,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::server::Demand;
 use crate::model::server::capacity::{self, Capacities};
-use crate::model::settings::{CacheSpec, OnFailure, Settings, Trigger};
+use crate::model::settings::{CacheSpec, EdgeSpec, OnFailure, ServiceSpec, Settings, Trigger};
 use crate::model::timeline::Timeline;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId, id};
+
+id! {
+    /// A service's place in a [`Graph`], which leaves the hops out.
+    GraphServiceId(usize)
+}
+
+impl GraphServiceId {
+    pub const BACKEND: Self = Self(0);
+}
+
+id! {
+    /// An edge's place in a [`Graph`].
+    GraphEdgeId(usize)
+}
 
 /// Empty in a run that was saved in format 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,9 +51,8 @@ pub struct Service {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
     pub name: String,
-    /// Places among the services.
-    pub from: usize,
-    pub to: usize,
+    pub from: GraphServiceId,
+    pub to: GraphServiceId,
     pub at_startup: bool,
     /// Whether its failure is ignored.
     pub optional: bool,
@@ -55,14 +68,15 @@ pub struct Bottleneck {
     /// The setting, such as `services.db.workers`.
     pub path: String,
     /// Absent if it is a hop's limit.
-    pub service: Option<usize>,
+    pub service: Option<GraphServiceId>,
     pub calls_per_second: f64,
 }
 
 impl Graph {
     pub fn of(timeline: &Timeline) -> Self {
         let settings = timeline.initial();
-        let first = settings.backend_index();
+        let in_graph =
+            |id: ServiceId| id.index().checked_sub(settings.hops().len()).map(GraphServiceId);
         let with_misses = |share: fn(&CacheSpec) -> f64| {
             let demand = Demand::with_misses(settings, Nanos::ZERO, |_, cache| share(cache));
             Capacities::planned(settings, &demand)
@@ -73,17 +87,20 @@ impl Graph {
         };
         let named = |it: capacity::Bottleneck| Bottleneck {
             path: it.path(settings),
-            service: it.service.checked_sub(first),
+            service: in_graph(it.service),
             calls_per_second: it.per_second,
         };
-        let service = |index: usize| Service {
-            name: settings.services[index].name.clone(),
-            requests_per_call: vec![f64::from(u8::from(index == first)); settings.kinds.len()],
-            capacity: capacities.services[index].map(|it| it.per_second),
+        let service = |(id, spec): (ServiceId, &ServiceSpec)| Service {
+            name: spec.name.clone(),
+            requests_per_call: vec![
+                f64::from(u8::from(id == settings.backend_id()));
+                settings.kinds.len()
+            ],
+            capacity: capacities.services[id].map(|it| it.per_second),
         };
         let mut graph = Self {
             hops: settings.hops().iter().map(|hop| hop.name.clone()).collect(),
-            services: (first..settings.services.len()).map(service).collect(),
+            services: settings.working_services().map(service).collect(),
             edges: Vec::new(),
             bottleneck: capacities.bottleneck.map(named),
             cold_bottleneck: with_misses(|_| 1.0).bottleneck.filter(is_lower).map(named),
@@ -92,10 +109,9 @@ impl Graph {
             return graph;
         }
         let phases: Vec<_> = timeline.settings().map(calls_along_edges).collect();
-        let services = settings.services[first..].iter().enumerate();
-        let edges = services.flat_map(|(from, it)| it.uses.iter().map(move |edge| (from, edge)));
-        for (place, (from, edge)) in edges.enumerate() {
-            let (to, calls) = (usize::from(edge.to) - first, &phases[0][place]);
+        for (place, (from, edge)) in edges(settings).enumerate() {
+            let [from, to] = [from, edge.to].map(|it| in_graph(it).expect("no hop is called here"));
+            let calls = &phases[0][place];
             let planned = calls.iter().any(|calls| *calls > 0.0)
                 && phases.iter().all(|phase| phase[place] == *calls);
             let requests = graph.services[to].requests_per_call.iter_mut();
@@ -118,13 +134,21 @@ impl Graph {
         self.services.len() > 1
     }
 
-    pub fn service(&self, name: &str) -> Option<usize> {
-        self.services.iter().position(|service| service.name == name)
+    pub fn service(&self, name: &str) -> Option<GraphServiceId> {
+        self.services.iter().position(|service| service.name == name).map(GraphServiceId)
     }
 
-    /// The edges that leave a service, each with its place.
-    pub fn edges_from(&self, service: usize) -> impl Iterator<Item = (usize, &Edge)> + Clone {
-        self.edges.iter().enumerate().filter(move |edge| edge.1.from == service)
+    /// Where a service stands in the settings.
+    pub fn in_settings(&self, service: GraphServiceId) -> ServiceId {
+        ServiceId::new(self.hops.len() + service.index())
+    }
+
+    /// The edges that leave a service.
+    pub fn edges_from(
+        &self,
+        service: GraphServiceId,
+    ) -> impl Iterator<Item = (GraphEdgeId, &Edge)> + Clone {
+        GraphEdgeId::enumerate(&self.edges).filter(move |edge| edge.1.from == service)
     }
 
     /// For each service, the most edges on any way to it. Without a cycle, that is under their number.
@@ -142,7 +166,7 @@ impl Graph {
     pub fn is_sound(&self) -> bool {
         let count = self.services.len();
         count <= usize::from(u8::MAX) + 1
-            && self.edges.iter().all(|edge| edge.from < count && edge.to < count)
+            && self.edges.iter().all(|edge| edge.from.max(edge.to).index() < count)
             && {
                 let depths = self.depths();
                 self.edges.iter().all(|edge| depths[edge.from] < depths[edge.to])
@@ -150,11 +174,15 @@ impl Graph {
     }
 }
 
+fn edges(settings: &Settings) -> impl Iterator<Item = (ServiceId, &EdgeSpec)> {
+    settings.working_services().flat_map(|(from, it)| it.uses.iter().map(move |edge| (from, edge)))
+}
+
 /// By edge and then by kind, the calls along it that one client's call leads to.
 fn calls_along_edges(settings: &Settings) -> Vec<Vec<f64>> {
     let demand = &Demand::at(settings, Nanos::ZERO);
-    let services = settings.services.iter().enumerate().skip(settings.backend_index());
-    let edges = services.flat_map(|(from, it)| it.uses.iter().map(move |edge| (from, edge)));
     let kinds = || (0..=u8::MAX).take(settings.kinds.len());
-    edges.map(|(from, edge)| kinds().map(|kind| demand.calls(from, edge, kind)).collect()).collect()
+    edges(settings)
+        .map(|(from, edge)| kinds().map(|kind| demand.calls(from, edge, kind)).collect())
+        .collect()
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::call_log::{CallLog, Misses, Tick};
-use super::health_summary::{Ending, Health, Untold, covered};
+use super::health_summary::{Ending, Health, Undecided, covered};
 use super::objective::{FEW_CALLS, Objective};
 use super::plan::Plan;
 use super::trial::GroupStats;
@@ -44,7 +44,10 @@ pub(super) struct Subject<'a> {
 }
 
 /// Their health and their unhealthy seconds.
-pub(super) fn judge(subject: Subject, cut_off: u64) -> Result<(Health, Vec<Range<u64>>), Untold> {
+pub(super) fn judge(
+    subject: Subject,
+    cut_off: u64,
+) -> Result<(Health, Vec<Range<u64>>), Undecided> {
     let Subject { plan, objective, within, log, stats, group_calls, cycle } = subject;
     // A kind has only its share of the group's calls to show a recovery with.
     let proof = (FEW_CALLS * log.due).div_ceil(group_calls.max(1));
@@ -85,7 +88,7 @@ struct ErrorBudget<'a> {
 }
 
 impl ErrorBudget<'_> {
-    fn health(&self) -> Result<(Health, Vec<Range<u64>>), Untold> {
+    fn health(&self) -> Result<(Health, Vec<Range<u64>>), Undecided> {
         let (breaches, end) = (self.breaches(), self.plan.duration);
         let overdue = self.log.open_since(Nanos::ZERO, self.within).0;
         let breached: u64 = breaches.iter().map(|it| it.count).sum();
@@ -103,9 +106,9 @@ impl ErrorBudget<'_> {
                 // With most calls neither on time nor late yet, a collapse would look like health.
                 () if last.is_none() && self.cut_off * 2 >= self.log.due => {
                     return Err(if self.log.due < FEW_CALLS {
-                        Untold::TooFew
+                        Undecided::TooFew
                     } else {
-                        Untold::CutOff
+                        Undecided::CutOff
                     });
                 }
                 () if is_calm && self.is_serving(last) && self.has_settled() => Ending::Serving,
@@ -113,7 +116,7 @@ impl ErrorBudget<'_> {
                 () if breaching => Ending::Breaching,
                 () if recurrences.is_some() => Ending::Recurring,
                 () if last.is_some_and(|tick| self.has_too_few_after(tick)) => {
-                    return Err(Untold::TooFew);
+                    return Err(Undecided::TooFew);
                 }
                 () => Ending::Unproven,
             })
@@ -147,7 +150,7 @@ impl ErrorBudget<'_> {
 
     /// Connected clients make no calls while all is well, so it is they that are counted. `None`
     /// for other calls, and where enough are connected but there is trouble of late.
-    fn ending_by_client(&self, overdue: u64, is_calm: bool) -> Option<Result<Ending, Untold>> {
+    fn ending_by_client(&self, overdue: u64, is_calm: bool) -> Option<Result<Ending, Undecided>> {
         let ConnectionTally { clients, stranded, .. } = self.stats.connections?;
         let is_too_many = |offline| {
             !is_at_least(clients.saturating_sub(offline), self.objective.success, clients)
@@ -156,7 +159,7 @@ impl ErrorBudget<'_> {
             true => Some(Ok(if stranded > overdue { Ending::Stranded } else { Ending::Stuck })),
             false if !is_calm => None,
             // Most of them may be in a storm that has only just begun.
-            false if self.cut_off * 2 >= clients.max(1) => Some(Err(Untold::CutOff)),
+            false if self.cut_off * 2 >= clients.max(1) => Some(Err(Undecided::CutOff)),
             false => Some(Ok(Ending::Serving)),
         }
     }

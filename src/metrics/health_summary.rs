@@ -30,7 +30,7 @@ pub enum Ending {
 /// Why some calls have no health.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Untold {
+pub(super) enum Undecided {
     /// The run ended before they had had their time, so it cannot be said to have recovered.
     CutOff,
     /// They are too few to tell, and are left out of the run's health.
@@ -58,7 +58,7 @@ pub struct Judgement {
     pub(super) within: Nanos,
     pub(super) cut_off: u64,
     pub(super) on_time: u64,
-    pub(super) health: Result<Health, Untold>,
+    pub(super) health: Result<Health, Undecided>,
     /// In whole seconds.
     pub(super) unhealthy: Vec<Range<u64>>,
     /// These two are absent in shards that were saved in format 2.

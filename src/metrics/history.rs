@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::graph::GraphServiceId;
 use super::service_stats::{EdgeLoad, EdgeStats, Period, ServiceLoad, ServiceStats, WorstStretch};
-use crate::units::Nanos;
+use crate::units::{Id, Nanos};
 
 /// Steps that are kept, times the services and edges. Beyond it, steps are made twice as long.
 const CELLS: usize = 4096;
@@ -90,7 +91,7 @@ impl History {
         }
     }
 
-    pub fn worst_of(&self, service: usize) -> Option<WorstStretch> {
+    pub fn worst_of(&self, service: GraphServiceId) -> Option<WorstStretch> {
         let period = self.over(worst_steps(&self.trouble(service))?);
         let (from, to) = (period.from, period.from + period.length);
         Some(WorstStretch { from, to, load: period.services[service] })
@@ -98,7 +99,7 @@ impl History {
 
     /// The worst stretch of the service that has most trouble in its own.
     pub fn worst(&self) -> Option<Period> {
-        let each = (0..self.latest.services.len()).filter_map(|service| {
+        let each = GraphServiceId::all(self.latest.services.len()).filter_map(|service| {
             let trouble = self.trouble(service);
             let steps = worst_steps(&trouble)?;
             Some((trouble[steps.clone()].iter().sum::<f64>(), steps))
@@ -107,7 +108,7 @@ impl History {
     }
 
     /// In each step, the requests that waited in a service, and those that it lost in a second.
-    fn trouble(&self, service: usize) -> Vec<f64> {
+    fn trouble(&self, service: GraphServiceId) -> Vec<f64> {
         let of_step = |ends: &[Totals]| {
             let load = ends[1].since(&ends[0], service);
             let (tally, seconds) = (load.stats.tally, (ends[1].at - ends[0].at).secs());
@@ -124,7 +125,7 @@ impl History {
     fn between(&self, start: &Totals, end: &Totals) -> Period {
         let bins = f64::from(end.bins - start.bins);
         let within = || self.steps.iter().filter(|it| it.bins > start.bins && it.bins <= end.bins);
-        let service = |service: usize| ServiceLoad {
+        let service = |service: GraphServiceId| ServiceLoad {
             peak_queue: within().map(|it| it.services[service].peak_queue).max().unwrap_or(0),
             ..end.since(start, service)
         };
@@ -139,7 +140,7 @@ impl History {
         Period {
             from: start.at,
             length: end.at - start.at,
-            services: (0..end.services.len()).map(service).collect(),
+            services: GraphServiceId::all(end.services.len()).map(service).collect(),
             edges: start.edges.iter().zip(&end.edges).map(edge).collect(),
         }
     }
@@ -164,7 +165,7 @@ impl History {
 
 impl Totals {
     /// A service's counts and mean levels, without its peak.
-    fn since(&self, start: &Self, service: usize) -> ServiceLoad {
+    fn since(&self, start: &Self, service: GraphServiceId) -> ServiceLoad {
         let (old, new) = (&start.services[service], &self.services[service]);
         let bins = self.bins - start.bins;
         let mean = |old: f64, new: f64| (new - old) / f64::from(bins);

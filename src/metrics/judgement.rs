@@ -7,7 +7,7 @@ use std::ops::Add;
 use super::call_log::CallLog;
 use super::harm::{Harm, HarmLog};
 use super::health::{self, Subject};
-use super::health_summary::{Health, Judgement, Untold, covered};
+use super::health_summary::{Health, Judgement, Undecided, covered};
 use super::kinds::Segment;
 use super::objective::{LEAST_WITHIN, Objective, longer_withins};
 use super::plan::Plan;
@@ -21,7 +21,7 @@ impl Judgement {
         let missed: u64 = log.ticks(within).map(|tick| tick.misses.calls).sum();
         let (overdue, cut_off) = log.open_since(Nanos::ZERO, within);
         let (health, unhealthy) = match health::judge(subject, cut_off) {
-            _ if !complete => (Err(Untold::CutOff), Vec::new()),
+            _ if !complete => (Err(Undecided::CutOff), Vec::new()),
             Ok((health, unhealthy)) => (Ok(health), unhealthy),
             Err(why) => (Err(why), Vec::new()),
         };
@@ -157,7 +157,7 @@ impl GroupStats {
             total(&|it| Some(it.judgement.harm? + Harm { lost: it.duplicates as f64, calls: 0.0 }));
         self.last_tenth_harm = total(&|it| it.judgement.last_tenth);
         let all = || parts.iter().map(|part| part.judgement);
-        let may_yet_fail = all().any(|it| it.health == Err(Untold::CutOff));
+        let may_yet_fail = all().any(|it| it.health == Err(Undecided::CutOff));
         let unhealthy = covered(all().flat_map(|it| it.unhealthy.clone()).collect());
         self.health = (all().filter_map(|it| it.health.ok()).reduce(Health::worse))
             .filter(|worst| !(may_yet_fail && worst.recovered()))

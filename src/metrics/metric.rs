@@ -5,7 +5,11 @@
 use std::fmt;
 
 use super::definition::Source;
-use super::{Better, Cell, GroupStats, Metric, Plan, Scope, ServiceStats, Trial, Unit, Visibility};
+use super::{
+    Better, Cell, GraphServiceId, GroupStats, Metric, Plan, Scope, ServiceStats, Trial, Unit,
+    Visibility,
+};
+use crate::units::Id;
 
 /// Past this share of failures, the gap that matters grows no further.
 const MANY_FAILURES: f64 = 0.2;
@@ -143,15 +147,16 @@ impl Metric {
         calls.filter(|_| self.is_visible(visibility)).map(|it| self.read_calls(it, trial)).into()
     }
 
-    /// Its value for the service with this number.
+    /// Its value for a service.
     pub fn read_service(
         self,
         visibility: Visibility,
         plan: &Plan,
         trial: &Trial,
-        service: usize,
+        service: GraphServiceId,
     ) -> Cell {
-        let Some(stats) = trial.server.as_ref().and_then(|it| it.services.get(service)) else {
+        let Some(stats) = trial.server.as_ref().and_then(|it| it.services.get(service.index()))
+        else {
             return Cell::Empty;
         };
         let kinds = match &trial.clients.kinds[..] {

@@ -62,7 +62,7 @@ pub use downsample::{CAPACITY_HEADROOM, Stack};
 pub use figures::Figures;
 pub use folding::{Folding, Join, push_row};
 pub use generator::Generator;
-pub use graph::{Bottleneck, Edge, Graph, Service};
+pub use graph::{Bottleneck, Edge, Graph, GraphEdgeId, GraphServiceId, Service};
 pub use harm::{DEFAULT_PATIENCE, Harm};
 pub use health_summary::{Ending, Health};
 pub use herd::HerdStats;

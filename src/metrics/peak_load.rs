@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::graph::Graph;
+use super::graph::{Graph, GraphEdgeId};
 use crate::model::server::capacity::Part;
 use crate::model::server::{EdgeState, ServiceState, Weighed};
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 /// Bins are joined until they have room for this many requests: one request is not an overload.
 const LEAST_PLACES: f64 = 10.0;
@@ -77,12 +77,13 @@ pub(super) struct LoadMeters {
     /// By service, the hops first.
     meters: Vec<[Meter; Part::ALL.len()]>,
     /// The graph's edges, each after all that lead to its caller.
-    callers_first: Vec<usize>,
+    callers_first: Vec<GraphEdgeId>,
 }
 
 impl LoadMeters {
     pub fn new(graph: &Graph) -> Self {
-        let (mut callers_first, depths) = (Vec::from_iter(0..graph.edges.len()), graph.depths());
+        let (mut callers_first, depths) =
+            (Vec::from_iter(GraphEdgeId::all(graph.edges.len())), graph.depths());
         callers_first.sort_by_key(|edge| depths[graph.edges[*edge].from]);
         let meters = vec![Default::default(); graph.hops.len() + graph.services.len()];
         Self { meters, callers_first }
@@ -119,7 +120,7 @@ impl LoadMeters {
         let mut held = vec![0.0; if graph.edges.is_empty() { 0 } else { self.meters.len() }];
         for &place in &self.callers_first {
             let edge = &graph.edges[place];
-            let [from, to] = [edge.from, edge.to].map(|it| graph.hops.len() + it);
+            let [from, to] = [edge.from, edge.to].map(|it| graph.in_settings(it));
             if !has_queue(&after.services[to]) {
                 continue;
             }
@@ -140,10 +141,9 @@ impl LoadMeters {
         held
     }
 
-    /// Of one service, counted with the hops.
-    pub fn peak_of(&self, graph: &Graph, service: usize) -> Option<PeakLoad> {
+    pub fn peak_of(&self, graph: &Graph, service: ServiceId) -> Option<PeakLoad> {
         let mut names = graph.hops.iter().chain(graph.services.iter().map(|it| &it.name));
-        let name = names.nth(service)?;
+        let name = names.nth(service.index())?;
         highest(self.meters[service].iter().zip(Part::ALL).filter_map(|(meter, part)| {
             let span = meter.highest.unwrap_or(meter.open);
             let (load, requests_per_s) = (span.load()?, span.requests.count / span.seconds);
@@ -159,7 +159,9 @@ impl LoadMeters {
     }
 
     pub fn peak(&self, graph: &Graph) -> Option<PeakLoad> {
-        highest((0..self.meters.len()).filter_map(|service| self.peak_of(graph, service)))
+        highest(
+            ServiceId::all(self.meters.len()).filter_map(|service| self.peak_of(graph, service)),
+        )
     }
 }
 

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::expect::Expectation;
 use super::objective::common_within;
-use super::{EdgeStats, Latencies, Objective, Observed, Plan, Record, Series, Trial, Visibility};
-use crate::units::Nanos;
+use super::{
+    EdgeStats, GraphEdgeId, Latencies, Objective, Observed, Plan, Record, Series, Trial, Visibility,
+};
+use crate::units::{Id, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -123,8 +125,9 @@ impl Run {
     }
 
     /// An edge's counts, summed over those.
-    pub fn edge_totals(&self, variant: &VariantRun, edge: usize) -> EdgeStats {
-        let each = self.shown(variant).filter_map(|trial| trial.server.as_ref()?.edges.get(edge));
+    pub fn edge_totals(&self, variant: &VariantRun, edge: GraphEdgeId) -> EdgeStats {
+        let each =
+            self.shown(variant).filter_map(|trial| trial.server.as_ref()?.edges.get(edge.index()));
         each.fold(EdgeStats::default(), |sum, it| EdgeStats {
             tally: sum.tally + it.tally,
             cancelled: sum.cancelled + it.cancelled,

@@ -1,6 +1,6 @@
 //! Records each service and each edge, the backend as any other.
 
-use super::graph::Graph;
+use super::graph::{Graph, GraphServiceId};
 use super::history::History;
 use super::latency::Latency;
 use super::peak_load::{LoadMeters, Reading};
@@ -11,7 +11,7 @@ use super::service_stats::{
 use super::trial::ServerStats;
 use crate::model::server::capacity::Part;
 use crate::model::server::{EdgeState, QueueWaits, Server, ServiceState};
-use crate::units::{Nanos, Size};
+use crate::units::{Id, Nanos, ServiceId, Size};
 
 #[derive(Debug)]
 pub(super) struct ServiceRecorder {
@@ -68,9 +68,9 @@ impl ServiceRecorder {
         self.add_to_history(&reading, server);
         let before = std::mem::replace(&mut self.at_bin_start, reading);
         let has_dependencies = self.graph.has_dependencies();
-        let bin = |service: usize| {
+        let bin = |service: GraphServiceId| {
             let queue_p99_ms = self.take_queue_waits(server, service);
-            let state = &self.at_bin_start.services[hops + service];
+            let state = &self.at_bin_start.services[self.graph.in_settings(service)];
             let [old, new] =
                 [&before, &self.at_bin_start].map(|it| stats(&self.graph, it, service));
             ServiceBin {
@@ -88,7 +88,8 @@ impl ServiceRecorder {
                 adaptive_limit: state.fleet.adaptive_limit,
             }
         };
-        has_dependencies.then(|| (0..before.services.len() - hops).map(bin).collect())
+        has_dependencies
+            .then(|| GraphServiceId::all(before.services.len() - hops).map(bin).collect())
     }
 
     /// All that concerns the services, but for their worst stretches.
@@ -96,24 +97,27 @@ impl ServiceRecorder {
         let (reading, hops) = (self.read(server, now), self.graph.hops.len());
         let mut waits: Vec<_> = self.totals.iter().map(|it| it.queue_waits.clone()).collect();
         for (service, wait) in server.open_queue_waits(now) {
-            waits[service - hops].record(wait);
+            waits[service.index() - hops].record(wait);
         }
-        let service = |(service, totals): (usize, &Totals)| ServiceStats {
+        let service = |(service, totals): (GraphServiceId, &Totals)| ServiceStats {
             peak_backlog: totals.peak_backlog,
             peak_instances: totals.peak_instances,
             fleet_time: totals.fleet_time,
             queue_p99_ms: waits[service].quantile_ms(0.99),
             ..stats(&self.graph, &reading, service)
         };
-        let record = |(service, totals): (usize, &Totals)| ServiceRecord {
-            tally: reading.services[hops + service].fleet.tally,
-            peak_load: self.loads.peak_of(&self.graph, hops + service).map(|peak| peak.load),
+        let record = |(service, totals): (GraphServiceId, &Totals)| ServiceRecord {
+            tally: reading.services[self.graph.in_settings(service)].fleet.tally,
+            peak_load: self
+                .loads
+                .peak_of(&self.graph, self.graph.in_settings(service))
+                .map(|peak| peak.load),
             peak_queue: totals.peak_queue,
             worst: None,
         };
         ServerStats {
-            services: self.totals.iter().enumerate().map(service).collect(),
-            records: self.totals.iter().enumerate().map(record).collect(),
+            services: GraphServiceId::enumerate(&self.totals).map(service).collect(),
+            records: GraphServiceId::enumerate(&self.totals).map(record).collect(),
             edges: reading.edges.iter().map(edge_stats).collect(),
             peak_load: self.loads.peak(&self.graph),
             peak_backlog: self.totals.first().map_or(0, |backend| backend.peak_backlog),
@@ -123,18 +127,19 @@ impl ServiceRecorder {
 
     /// With the last bin closed.
     pub fn finish(mut self, server: &mut Server, now: Nanos) -> ServerStats {
-        (0..self.totals.len()).for_each(|service| _ = self.take_queue_waits(server, service));
+        GraphServiceId::all(self.totals.len())
+            .for_each(|service| _ = self.take_queue_waits(server, service));
         self.history.finish();
         let mut stats = self.so_far(server, now);
-        for (service, record) in stats.records.iter_mut().enumerate() {
+        for (record, service) in stats.records.iter_mut().zip((0..).map(GraphServiceId)) {
             record.worst = self.history.worst_of(service);
         }
         ServerStats { worst: self.history.worst(), ..stats }
     }
 
     /// Adds a service's latest waits to its totals, and gives their p99.
-    fn take_queue_waits(&mut self, server: &mut Server, service: usize) -> Option<f64> {
-        let waits = server.take_queue_waits(self.graph.hops.len() + service);
+    fn take_queue_waits(&mut self, server: &mut Server, service: GraphServiceId) -> Option<f64> {
+        let waits = server.take_queue_waits(self.graph.in_settings(service));
         let (all, mut seen, mut p99) = (waits.counts().iter().sum::<u64>(), 0, None);
         for (step, count) in waits.counts().iter().enumerate().filter(|step| *step.1 > 0) {
             let micros = (QueueWaits::start_of(step) + QueueWaits::start_of(step + 1)) / 2;
@@ -147,8 +152,8 @@ impl ServiceRecorder {
 
     fn add_to_history(&mut self, reading: &Reading, server: &Server) {
         let both = reading.services.iter().zip(&server.settings().services);
-        let services =
-            both.skip(self.graph.hops.len()).enumerate().map(|(at, (state, spec))| ServiceLoad {
+        let services = (0..).map(GraphServiceId).zip(both.skip(self.graph.hops.len())).map(
+            |(at, (state, spec))| ServiceLoad {
                 stats: ServiceStats {
                     fleet_time: self.totals[at].fleet_time,
                     ..stats(&self.graph, reading, at)
@@ -159,7 +164,8 @@ impl ServiceRecorder {
                 peak_queue: state.fleet.queued + state.pool_waiting,
                 up: f64::from(state.fleet.backends_up) / f64::from(spec.fleet.count.max(1)),
                 capacity: workers_capacity(state),
-            });
+            },
+        );
         let edges = reading.edges.iter().map(|state| {
             let stats = edge_stats(state);
             let open = (stats.tally.calls - stats.ended()) as f64;
@@ -170,7 +176,7 @@ impl ServiceRecorder {
 
     fn read(&self, server: &mut Server, now: Nanos) -> Reading {
         let hops = self.graph.hops.len();
-        let services = 0..hops + self.graph.services.len();
+        let services = ServiceId::all(hops + self.graph.services.len());
         Reading {
             at: now,
             services: services.map(|index| server.service_state(index, now)).collect(),
@@ -184,8 +190,8 @@ impl ServiceRecorder {
 }
 
 /// A service's counts up to a reading, with no peaks.
-fn stats(graph: &Graph, reading: &Reading, service: usize) -> ServiceStats {
-    let state = &reading.services[graph.hops.len() + service];
+fn stats(graph: &Graph, reading: &Reading, service: GraphServiceId) -> ServiceStats {
+    let state = &reading.services[graph.in_settings(service)];
     let edges = graph.edges.iter().zip(&reading.edges);
     let unplanned = edges.filter(|(edge, _)| edge.to == service && !edge.planned);
     ServiceStats {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::settings::{DeploySpec, Settings};
-use crate::units::{Amount, Nanos, Share};
+use crate::units::{Amount, Nanos, ServiceId, Share};
 
 /// Something done once, as opposed to a setting that changes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Done to a service, by its place in the settings.
-    OnService(u8, ServiceAction),
+    OnService(ServiceId, ServiceAction),
     /// Extra calls from a group, spread over `within`.
     Burst { group: u8, calls: u32, within: Nanos },
 }

@@ -1,7 +1,7 @@
 //! A reply as the model sees it: exactly what HTTP can carry, and no more.
 
 use super::outcome::Outcome;
-use crate::units::Nanos;
+use crate::units::{Nanos, ServiceId};
 
 /// The end of an attempt, with whatever the server said about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,8 +54,8 @@ impl Reply {
 /// The part of the system that answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
-    /// A hop or a dependency, by its place among the services.
-    Service(u8),
+    /// A hop or a dependency.
+    Service(ServiceId),
     /// Maintenance and the limits in front of the fleet.
     Origin,
     Balancer,

@@ -228,7 +228,7 @@ pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
     let why = match reason {
         Exclusion::Misses { expectation } => format!("it misses the expectation {expectation}"),
         Exclusion::LessWork(work) => format!("it gets less done ({})", contrast(work)),
-        Exclusion::Unlike { other, mismatch } => match (mismatch, name(other)) {
+        Exclusion::NotComparable { other, mismatch } => match (mismatch, name(other)) {
             (Mismatch::Rules, other) => format!(
                 "it and {other} were saved under different rules, so run the older one again"
             ),
@@ -242,8 +242,11 @@ pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
             (Mismatch::Work, other) => format!("it was given other work than {other}"),
         },
     };
-    let is =
-        if matches!(reason, Exclusion::Unlike { .. }) { "is not ranked" } else { "is left out" };
+    let is = if matches!(reason, Exclusion::NotComparable { .. }) {
+        "is not ranked"
+    } else {
+        "is left out"
+    };
     format!("{} {is}: {why}.", name(variant))
 }
 

@@ -5,8 +5,9 @@ use super::document::Document;
 use super::grid::Grid;
 use super::words::{self, NOTHING, list, name};
 use crate::metrics::Metric::{self, *};
-use crate::metrics::{Run, Scope};
+use crate::metrics::{GraphEdgeId, Run, Scope};
 use crate::study::Comparison;
+use crate::units::Id;
 
 const UNBOUNDED: &str = "unbounded";
 const LOAD: [Metric; 5] =
@@ -63,7 +64,7 @@ fn edges(run: &Run) -> Grid {
     let mut grid = Grid::new(&["variant", "service", "uses"], figures);
     for (_, variant) in run.with_services() {
         let graph = &variant.plan.graph;
-        for (number, edge) in graph.edges.iter().enumerate() {
+        for (number, edge) in GraphEdgeId::enumerate(&graph.edges) {
             let stats = run.edge_totals(variant, number);
             let mean = |count: u64| words::count(count as f64 / run.shown(variant).count() as f64);
             let (it, amplification) = (stats.tally, stats.amplification().number());

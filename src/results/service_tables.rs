@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::rows::Rows;
 use super::trial_key::TrialKey;
-use crate::metrics::{Cell, Metric, Run, Series};
+use crate::metrics::{Cell, GraphServiceId, Metric, Run, Series};
 use crate::model::server::ServerTally;
+use crate::units::Id;
 
 /// The server's counts, less the first two, which for one service only repeat `received`.
 const OWN_COUNTS: Range<usize> = 2..ServerTally::NAMES.len();
@@ -19,14 +20,15 @@ pub fn services(run: &Run) -> Rows {
     let mut rows = Rows::with_header(keys.chain(metrics).chain(more).chain(counts));
     for (variant, trial) in run.trials() {
         let (plan, recorded) = (&variant.plan, trial.server.iter().flat_map(|it| &it.services));
-        for (number, (service, _)) in plan.graph.services.iter().zip(recorded).enumerate() {
+        for ((number, service), _) in GraphServiceId::enumerate(&plan.graph.services).zip(recorded)
+        {
             rows.text(&variant.name).count(trial.seed).text(&service.name);
             let read = |metric: Metric| metric.read_service(run.visibility(), plan, trial, number);
             Metric::of_services().map(read).fold(&mut rows, Rows::figure);
             let bottleneck = plan.graph.bottleneck.as_ref().filter(|it| it.service == Some(number));
             rows.figure(Cell::from(service.capacity));
             rows.text(bottleneck.map_or("", |it| &it.path));
-            let record = trial.server.as_ref().and_then(|it| it.records.get(number));
+            let record = trial.server.as_ref().and_then(|it| it.records.get(number.index()));
             rows.figure(Cell::from(record.and_then(|it| it.peak_load)));
             rows.maybe(record.map(|it| u64::from(it.peak_queue)));
             for count in OWN_COUNTS {

@@ -28,7 +28,7 @@ impl Refuser<'_> {
 /// The limits that are in force, then maintenance, the balancer and the backend.
 /// `fail_first` is a fault, whose wording is not there to be improved.
 pub fn refusers(settings: &Settings) -> Vec<Refuser<'_>> {
-    let limits = settings.services[..=settings.backend_index()]
+    let limits = settings.services[..=settings.hops().len()]
         .iter()
         .flat_map(|service| service.limits.iter().map(|limit| (service.limit_keys(limit), limit)));
     let limits = limits

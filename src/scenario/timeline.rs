@@ -15,8 +15,8 @@ use super::tree::Node;
 use crate::metrics::EventMark;
 use crate::model::settings::{Arrival, GroupSpec, Settings, Trigger};
 use crate::model::timeline::{Phase, Timeline};
-use crate::units::Nanos;
 use crate::units::text::grouped;
+use crate::units::{Nanos, ServiceId};
 
 const RAMP_STEPS: u64 = 200;
 const SHORTEST_STEP: Nanos = Nanos::from_millis(10);
@@ -88,7 +88,7 @@ pub fn compile(tree: &Node, reader: &Reader) -> Result<(Timeline, Vec<EventMark>
 
 /// Each hop counts once, and so does each kind, service and edge beyond those that any scenario has.
 fn graph_tables(settings: &Settings) -> usize {
-    let working = &settings.services[settings.backend_index()..];
+    let working = &settings.services[settings.hops().len()..];
     let inner: usize = working.iter().map(|it| it.uses.len() + it.fleet.work_by_kind.len()).sum();
     inner + (settings.services.len() - 1) + (settings.kinds.len() - 1)
 }
@@ -192,7 +192,7 @@ fn check_shape(base: &Settings, changed: &Settings, event: &Event) -> Result<()>
     }
 }
 
-fn edges(settings: &Settings) -> impl Iterator<Item = (&str, &str, u8, Trigger)> {
+fn edges(settings: &Settings) -> impl Iterator<Item = (&str, &str, ServiceId, Trigger)> {
     settings.edges().map(|(from, edge)| (from.name.as_str(), edge.name.as_str(), edge.to, edge.on))
 }
 

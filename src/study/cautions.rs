@@ -1,7 +1,8 @@
 //! What a reader could misread, or would not see, in a run's table.
 
 use super::finding::{Caution, Finding};
-use crate::metrics::{Run, Scope, Trial, VariantRun};
+use crate::metrics::{GraphEdgeId, Run, Scope, Trial, VariantRun};
+use crate::units::Id;
 
 /// Calls that the end of the run cut off, and those lost to an optional dependency, matter from
 /// these shares.
@@ -84,7 +85,7 @@ fn backoffs(variant: &VariantRun) -> impl Iterator<Item = Caution> {
 /// A call succeeds without an optional dependency, so no figure of the clients shows what they lost.
 fn optional_calls(run: &Run, variant: &VariantRun) -> impl Iterator<Item = Caution> {
     let graph = &variant.plan.graph;
-    graph.edges.iter().enumerate().filter(|it| it.1.optional).filter_map(|(number, edge)| {
+    GraphEdgeId::enumerate(&graph.edges).filter(|it| it.1.optional).filter_map(|(number, edge)| {
         let stats = run.edge_totals(variant, number);
         let [service, uses] = [edge.from, edge.to].map(|at| graph.services[at].name.clone());
         let share = stats.tally.gave_up as f64 / stats.ended() as f64;

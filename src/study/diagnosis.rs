@@ -8,7 +8,10 @@ use std::mem::discriminant;
 
 use serde::Serialize;
 
-use crate::metrics::{Graph, Period, Plan, Scope, ServiceLoad, Trial, VariantRun};
+use crate::metrics::{
+    Graph, GraphEdgeId, GraphServiceId, Period, Plan, Scope, ServiceLoad, Trial, VariantRun,
+};
+use crate::units::Id;
 
 /// Workers that are in use for this share of their time have no room left.
 const FULL: f64 = 0.9;
@@ -149,8 +152,9 @@ impl Diagnosis {
     fn of_period(search: Search, seed: u64) -> Option<Self> {
         let Search { graph, period, .. } = search;
         // The clients' trouble may be in front of the backend, or their own.
-        let Trace { path, state } =
-            search.trace().filter(|_| search.is_troubled(&period.services[0]))?;
+        let Trace { path, state } = search
+            .trace()
+            .filter(|_| search.is_troubled(&period.services[GraphServiceId::BACKEND]))?;
         let state = state.or((path.len() > 1).then_some(State::WaitedFor));
         let root = Root::of(graph, *path.last()?, state);
         let queue = search.longest_queue(&path);
@@ -168,21 +172,21 @@ impl Diagnosis {
 }
 
 impl Root {
-    fn of(graph: &Graph, service: usize, state: Option<State>) -> Option<Self> {
+    fn of(graph: &Graph, service: GraphServiceId, state: Option<State>) -> Option<Self> {
         Some(Self { service: graph.services[service].name.clone(), state: state? })
     }
 }
 
 enum Step {
     /// These edges, each with its part in the trouble; or if they lead apart, this state.
-    Along(Vec<(usize, f64)>, Option<State>),
+    Along(Vec<(GraphEdgeId, f64)>, Option<State>),
     Own(State),
 }
 
 /// The services from one to the root of its trouble, and the state of that.
 #[derive(Clone)]
 struct Trace {
-    path: Vec<usize>,
+    path: Vec<GraphServiceId>,
     state: Option<State>,
 }
 
@@ -211,13 +215,13 @@ impl Search<'_> {
     fn trace(&self) -> Option<Trace> {
         let (depths, mut traces) =
             (self.graph.depths(), vec![None::<Trace>; self.graph.services.len()]);
-        let mut callees_first = Vec::from_iter(0..traces.len());
+        let mut callees_first = Vec::from_iter(GraphServiceId::all(traces.len()));
         callees_first.sort_by_key(|service| Reverse(depths[*service]));
         for service in callees_first {
             let here = |state| Trace { path: vec![service], state };
             let trace = match self.examine(service) {
                 Some(Step::Along(edges, otherwise)) => {
-                    let onward = |edge: usize| traces[self.graph.edges[edge].to].as_ref();
+                    let onward = |edge: GraphEdgeId| traces[self.graph.edges[edge].to].as_ref();
                     let root = |edge| onward(edge).and_then(|it| it.path.last());
                     let to_the_same =
                         |edge| edges.iter().filter(move |it| root(it.0) == root(edge));
@@ -248,7 +252,7 @@ impl Search<'_> {
     }
 
     /// A full pool is only a symptom if what lies beyond it is in trouble itself.
-    fn full_pool(&self, edge: usize, beyond: &Trace) -> Option<State> {
+    fn full_pool(&self, edge: GraphEdgeId, beyond: &Trace) -> Option<State> {
         let (load, to) = (&self.period.edges[edge], self.graph.edges[edge].to);
         let has_room = matches!(beyond.state, None | Some(State::Slow { .. }))
             && self.period.services[to].queued < 1.0;
@@ -258,18 +262,18 @@ impl Search<'_> {
             .then_some(State::PoolFull { pool, waiting_share })
     }
 
-    fn longest_queue(&self, path: &[usize]) -> Option<Queue> {
+    fn longest_queue(&self, path: &[GraphServiceId]) -> Option<Queue> {
         let at = *path.iter().max_by_key(|at| self.period.services[**at].peak_queue)?;
         let (load, name) =
-            (&self.period.services[at], |at: usize| self.graph.services[at].name.clone());
+            (&self.period.services[at], |at: GraphServiceId| self.graph.services[at].name.clone());
         let pools =
             self.graph.edges_from(at).map(|it| (it.1.to, self.period.edges[it.0].pool_waiting));
-        let pool = standing_out(pools).filter(|_| load.pool_waiting >= MOST * load.waiting());
+        let pool = dominant(pools).filter(|_| load.pool_waiting >= MOST * load.waiting());
         let (requests, pool) = (load.peak_queue, pool.map(|it| name(it.0)));
         (requests >= LEAST_QUEUE).then(|| Queue { service: name(at), requests, pool })
     }
 
-    fn examine(&self, service: usize) -> Option<Step> {
+    fn examine(&self, service: GraphServiceId) -> Option<Step> {
         let (load, loads) = (&self.period.services[service], &self.period.edges);
         let (stats, (ended, lost), length) =
             (&load.stats, ended_and_lost(load), self.period.length.secs());
@@ -277,9 +281,9 @@ impl Search<'_> {
             self.graph.edges_from(service).filter(move |it| it.1.at_startup == at_startup)
         };
         if load.up < FEW_UP {
-            let calls = |edge: usize| loads[edge].open + loads[edge].stats.lost() as f64;
-            let starting = standing_out(edges(true).map(|it| (it.0, calls(it.0))));
-            let is_held = |it: &(usize, f64)| {
+            let calls = |edge: GraphEdgeId| loads[edge].open + loads[edge].stats.lost() as f64;
+            let starting = dominant(edges(true).map(|it| (it.0, calls(it.0))));
+            let is_held = |it: &(GraphEdgeId, f64)| {
                 self.is_troubled(&self.period.services[self.graph.edges[it.0].to])
             };
             let down = Step::Own(State::Down { up_share: load.up });
@@ -336,18 +340,19 @@ impl Search<'_> {
     }
 
     /// The mean seconds of its own work on a request, where that is most of what the request takes.
-    fn own_time(&self, service: usize) -> Option<f64> {
+    fn own_time(&self, service: GraphServiceId) -> Option<f64> {
         let (load, length) = (&self.period.services[service], self.period.length.secs());
         let (received, (ended, _)) = (load.stats.tally.received as f64, ended_and_lost(load));
         let is_level = received > 0.0 && (received - ended).abs() <= (1.0 - FULL) * received;
         let is_own = load.stats.time.busy >= MOST * load.backlog * length;
         let mean = load.stats.time.busy / received;
-        (is_level && is_own && (service > 0 || 4.0 * mean > self.within)).then_some(mean)
+        (is_level && is_own && (service != GraphServiceId::BACKEND || 4.0 * mean > self.within))
+            .then_some(mean)
     }
 }
 
 /// The one that has most of the total, if any does.
-fn standing_out(amounts: impl Iterator<Item = (usize, f64)> + Clone) -> Option<(usize, f64)> {
+fn dominant<T>(amounts: impl Iterator<Item = (T, f64)> + Clone) -> Option<(T, f64)> {
     let total: f64 = amounts.clone().map(|it| it.1).sum();
     amounts.into_iter().find(|it| it.1 > 0.0 && it.1 >= MOST * total)
 }

@@ -128,7 +128,8 @@ pub struct Connected {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exclusion {
-    Unlike {
+    #[serde(rename = "unlike")]
+    NotComparable {
         other: String,
         mismatch: Mismatch,
     },

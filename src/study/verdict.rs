@@ -213,7 +213,7 @@ impl Decision<'_> {
         let unlike = all.filter(|one| !contenders.contains(one)).filter_map(|one| {
             let mismatch = self.comparison.mismatch(self.run, one, contenders[0])?;
             let other = self.run.variants[one].same_as.clone().unwrap_or(self.name(contenders[0]));
-            Some((one, Exclusion::Unlike { other, mismatch }))
+            Some((one, Exclusion::NotComparable { other, mismatch }))
         });
         let left_out = self.ranking.left_out.iter().filter_map(|(one, why)| {
             let reason = match why {

@@ -5,6 +5,7 @@
 mod cost;
 mod dist;
 mod error;
+mod id;
 mod number;
 mod rate;
 mod rng;
@@ -17,6 +18,8 @@ mod time;
 pub use cost::Cost;
 pub use dist::{Dist, Factor, Offset};
 pub use error::ValueError;
+pub(crate) use id::id;
+pub use id::{Id, ServiceId};
 pub use number::{Bytes, Count, Size, parse_number};
 pub use rate::Rate;
 pub use rng::{KeyedRng, Purpose};

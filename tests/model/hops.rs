@@ -4,6 +4,7 @@ use herdsim::policy::outcome::Outcome;
 use herdsim::policy::reply::Layer;
 
 use crate::harness::{Bench, run};
+use herdsim::units::ServiceId;
 
 const THREE: &str = "retry = { max_attempts = 3, backoff = 'none' }";
 const FAILING: &str = "backend.error_rate = '100%'";
@@ -22,7 +23,7 @@ fn three_attempts_over_three_tries_make_nine_and_a_third_layer_twenty_seven() {
 #[test]
 fn the_origin_never_sees_what_an_edge_refuses() {
     let mut bench = Bench::ask("hops.edge.limits.a = { kind = 'spend', limit = 1 }", [0, 0]);
-    assert_eq!(bench.reply(1).layer, Layer::Service(0));
+    assert_eq!(bench.reply(1).layer, Layer::Service(ServiceId::ENTRY));
     assert_eq!(bench.end().tally.origin_attempts, 1);
 }
 
@@ -50,7 +51,10 @@ fn the_narrowest_mapping_of_a_status_applies() {
     let hop = "hops.a.map_status = { 5xx = 502, 503 = 429 }";
     for (fault, status) in [(FAILING, 502), ("maintenance.active = true", 429)] {
         let reply = Bench::ask(&format!("{hop}\n{fault}"), [0]).reply(0);
-        assert_eq!((reply.outcome, reply.layer), (Outcome::Status(status), Layer::Service(0)));
+        assert_eq!(
+            (reply.outcome, reply.layer),
+            (Outcome::Status(status), Layer::Service(ServiceId::ENTRY))
+        );
     }
 }
 

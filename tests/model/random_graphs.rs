@@ -157,10 +157,10 @@ fn assert_adds_up(whole: &mut Whole) -> u64 {
                 && tally.attempts - tally.retries <= tally.calls
         );
         open += calls + edge.pool_in_use;
-        let sent = &mut sent[usize::from(spec.to)];
+        let sent = &mut sent[spec.to];
         *sent = (sent.0 + tally.attempts, sent.1 + tally.succeeded);
     }
-    for (index, spec) in settings.services.iter().enumerate() {
+    for (index, spec) in settings.services() {
         let state = whole.server.service_state(index, now);
         let (tally, time, work) = (state.tally, state.time, state.fleet.work);
         open += tally.received - tally.succeeded - tally.refused - tally.failed - tally.abandoned;

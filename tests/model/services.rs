@@ -2,7 +2,7 @@
 
 use herdsim::model::server::{EdgeState, ServiceState};
 use herdsim::policy::reply::{HintHeader, Layer};
-use herdsim::units::Nanos;
+use herdsim::units::{Nanos, ServiceId};
 
 use crate::harness::{Bench, assert_near, hint_millis};
 use crate::whole;
@@ -48,7 +48,7 @@ fn a_thread_waits_for_its_dependency_and_an_event_loop_does_not() {
     assert_near(time.busy, 0.002, 1e-9);
     assert_near(time.blocked, 0.020, 1e-9);
     assert_eq!(time.provisioned, Some(60.0));
-    let waits = threads.server.take_queue_waits(0);
+    let waits = threads.server.take_queue_waits(ServiceId::ENTRY);
     assert_eq!((waits.counts()[0], waits.counts().iter().sum::<u64>()), (1, 2));
     let mut event_loop = using("", &format!("{own}\nbackend.holds_worker = false"), [0, 0]);
     assert_eq!(event_loop.story(), "200@11 200@12");
@@ -104,7 +104,7 @@ fn a_failure_is_answered_relayed_or_ignored() {
         seen.map(|it| hint_millis(&it, HintHeader::RetryAfter)),
         [None, None, Some(7000), None]
     );
-    assert_eq!((seen[0].layer, seen[2].layer), (Layer::Backend, Layer::Service(1)));
+    assert_eq!((seen[0].layer, seen[2].layer), (Layer::Backend, Layer::Service(ServiceId(1))));
     assert_eq!(using("timeout = '3ms', on_failure = 'pass'", "", [0]).story(), "504@3");
 }
 

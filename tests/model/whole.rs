@@ -136,8 +136,8 @@ impl Whole {
 }
 
 pub fn service(server: &mut Server, name: &str, now: Nanos) -> ServiceState {
-    let index = server.settings().services.iter().position(|it| it.name == name).unwrap();
-    server.service_state(index, now)
+    let (id, _) = server.settings().services().find(|it| it.1.name == name).unwrap();
+    server.service_state(id, now)
 }
 
 /// The first edge with this name.

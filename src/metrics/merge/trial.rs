@@ -13,7 +13,7 @@ use crate::units::Nanos;
 use crate::units::text::seconds;
 
 /// Trouble on more shards than this is mostly the same trouble, and the rest are only named.
-const TOLD_IN_FULL: usize = 3;
+const LISTED_IN_FULL: usize = 3;
 
 /// All that a shard saves of a trial, but for its bins and frames.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,8 +130,8 @@ impl<'a> TrialMerger<'a> {
 }
 
 fn briefly(mut shards: Vec<(Shard, Vec<String>)>, the_rest: &str) -> Vec<String> {
-    let told = if shards.len() > TOLD_IN_FULL + 1 { TOLD_IN_FULL } else { shards.len() };
-    let rest = Vec::from_iter(shards.split_off(told).iter().map(|shard| shard.0));
+    let listed = if shards.len() > LISTED_IN_FULL + 1 { LISTED_IN_FULL } else { shards.len() };
+    let rest = Vec::from_iter(shards.split_off(listed).iter().map(|shard| shard.0));
     let rest = (!rest.is_empty()).then(|| format!("{} {the_rest}", Shard::list(&rest)));
     shards.into_iter().flat_map(|shard| shard.1).chain(rest).collect()
 }

@@ -381,8 +381,7 @@ impl Clients {
                     source.burst(spec, calls, now, within, &mut self.timers);
                 }
                 Action::OnService(service, ServiceAction::DropConnections(share))
-                    if self.closed.is_some()
-                        && usize::from(service) == self.settings.backend_index() =>
+                    if self.closed.is_some() && service == self.settings.backend_id() =>
                 {
                     for (_, client) in Vec::from_iter(share.evenly_of(self.connected())) {
                         self.connection_lost(now, client, observer);

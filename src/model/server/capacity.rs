@@ -8,7 +8,7 @@ use super::demand::Demand;
 use crate::model::settings::{EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings};
 use crate::policy::limit::{LimitKey, LimitSpec, Unit};
 use crate::policy::spread::Capacity;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 /// The part of a service that bounds its throughput.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Part {
 /// What is used up first as the clients' calls grow under their mix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bottleneck {
-    pub service: usize,
+    pub service: ServiceId,
     pub resource: Resource,
     /// The clients' calls a second at which it is.
     pub per_second: f64,
@@ -82,11 +82,11 @@ pub struct Capacities {
 impl Capacities {
     /// With the fleets as they are meant to be: one that is wholly down counts as whole.
     pub fn planned(settings: &Settings, demand: &Demand) -> Self {
-        let down = |service: usize| {
+        let down = |service: ServiceId| {
             let fleet = &settings.services[service].fleet;
             if fleet.down < fleet.count { fleet.down } else { 0 }
         };
-        let alive = |service: usize| settings.services[service].fleet.count - down(service);
+        let alive = |service: ServiceId| settings.services[service].fleet.count - down(service);
         Self::of(settings, demand, alive, |service, instance| instance >= down(service))
     }
 
@@ -94,11 +94,11 @@ impl Capacities {
     pub fn of(
         settings: &Settings,
         demand: &Demand,
-        alive: impl Fn(usize) -> u32,
-        working: impl Fn(usize, u32) -> bool,
+        alive: impl Fn(ServiceId) -> u32,
+        working: impl Fn(ServiceId, u32) -> bool,
     ) -> Self {
         let mut all = Self { until: demand.until, ..Self::default() };
-        for (index, spec) in settings.services.iter().enumerate() {
+        for (index, spec) in ServiceId::enumerate(&settings.services) {
             let requests = demand.mean(|kind| demand.requests(index, kind));
             let service = Sizing { settings, demand, spec, index, requests, alive: alive(index) };
             let limits = (spec.limits.iter().enumerate())
@@ -128,14 +128,14 @@ impl Capacities {
     }
 
     /// What `"spread"` paces a service's callers at. The backend's are the clients.
-    pub fn for_spread(&self, settings: &Settings, service: usize) -> Option<Capacity> {
+    pub fn for_spread(&self, settings: &Settings, service: ServiceId) -> Option<Capacity> {
         match settings.services[service].role {
             Role::Hop | Role::Backend => self.overall,
             Role::Dependency => self.services[service],
         }
     }
 
-    fn take_in(&mut self, service: usize, resource: Resource, capacity: Capacity) {
+    fn take_in(&mut self, service: ServiceId, resource: Resource, capacity: Capacity) {
         self.overall = Some(tighter(self.overall, capacity));
         if !matches!(resource, Resource::Limit(_)) {
             self.without_limits = Some(tighter(self.without_limits, capacity));
@@ -152,7 +152,7 @@ struct Sizing<'a> {
     settings: &'a Settings,
     demand: &'a Demand,
     spec: &'a ServiceSpec,
-    index: usize,
+    index: ServiceId,
     /// For each of the clients' calls.
     requests: f64,
     alive: u32,

@@ -5,7 +5,7 @@ use crate::model::settings::{
     Arrival, CacheSpec, EdgeSpec, GroupSpec, OnFailure, Role, ServiceSpec, Settings, Trigger,
     WorkSpec,
 };
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 #[derive(Clone, Debug)]
 pub struct Demand {
@@ -39,7 +39,7 @@ impl Demand {
     pub fn with_misses(
         settings: &Settings,
         now: Nanos,
-        share: impl Fn(usize, &CacheSpec) -> f64,
+        share: impl Fn(ServiceId, &CacheSpec) -> f64,
     ) -> Self {
         let (services, kinds) = (&settings.services, settings.kinds.len());
         let changes = settings.groups.iter().flat_map(|group| [group.start, group.until]);
@@ -47,8 +47,8 @@ impl Demand {
             mix: Vec::new(),
             until: changes.filter(|at| *at > now).min().unwrap_or(Nanos::NEVER),
             visits: vec![vec![Visit::default(); kinds]; services.len()],
-            required: (0..services.len()).map(|service| service == 0).collect(),
-            misses: (services.iter().enumerate())
+            required: ServiceId::all(services.len()).map(|it| it == ServiceId::ENTRY).collect(),
+            misses: ServiceId::enumerate(services)
                 .map(|(at, it)| it.fleet.cache.as_ref().map_or(0.0, |cache| share(at, cache)))
                 .collect(),
         };
@@ -58,15 +58,15 @@ impl Demand {
                 demand.visits[at][kind].waits = demand.waits_of(settings, at, kind as u8);
             }
         }
-        demand.visits[0].iter_mut().for_each(|visit| visit.count = 1.0);
+        demand.visits[ServiceId::ENTRY].iter_mut().for_each(|visit| visit.count = 1.0);
         for &at in order.iter().rev() {
             for edge in &services[at].uses {
                 for kind in 0..kinds {
                     let calls = demand.calls(at, edge, kind as u8);
-                    demand.visits[usize::from(edge.to)][kind].count += calls;
+                    demand.visits[edge.to][kind].count += calls;
                 }
                 let is_required = demand.is_required(at) && edge.on_failure != OnFailure::Ignore;
-                demand.required[usize::from(edge.to)] |= is_required;
+                demand.required[edge.to] |= is_required;
             }
         }
         demand.mix = demand.mix_at(settings, now);
@@ -74,28 +74,28 @@ impl Demand {
     }
 
     /// The requests that one call of this kind makes of a service.
-    pub fn requests(&self, service: usize, kind: u8) -> f64 {
+    pub fn requests(&self, service: ServiceId, kind: u8) -> f64 {
         self.visits[service][usize::from(kind)].count
     }
 
     /// The calls that one client's call of this kind leads to along an edge of a service.
-    pub fn calls(&self, service: usize, edge: &EdgeSpec, kind: u8) -> f64 {
+    pub fn calls(&self, service: ServiceId, edge: &EdgeSpec, kind: u8) -> f64 {
         self.requests(service, kind) * self.uses(service, edge, kind) * edge.copies() as f64
     }
 
     /// The seconds for which a request of this kind waits for a service's dependencies.
-    pub fn waits(&self, service: usize, kind: u8) -> f64 {
+    pub fn waits(&self, service: ServiceId, kind: u8) -> f64 {
         self.visits[service][usize::from(kind)].waits
     }
 
     /// The seconds that cache misses add to a service's own work, on average over its requests.
-    pub fn miss_time(&self, settings: &Settings, service: usize) -> f64 {
+    pub fn miss_time(&self, settings: &Settings, service: ServiceId) -> f64 {
         let cache = settings.services[service].fleet.cache.as_ref();
         cache.map_or(0.0, |cache| cache.miss.mean().secs() * self.misses[service])
     }
 
     /// False for a service that calls reach only along edges whose failure is ignored.
-    pub fn is_required(&self, service: usize) -> bool {
+    pub fn is_required(&self, service: ServiceId) -> bool {
         self.required[service]
     }
 
@@ -105,7 +105,7 @@ impl Demand {
     }
 
     /// How long a service has a request of one of these kinds, on average; of any, if absent.
-    pub fn latency(&self, service: &ServiceSpec, index: usize, kinds: Option<&[u8]>) -> Nanos {
+    pub fn latency(&self, service: &ServiceSpec, index: ServiceId, kinds: Option<&[u8]>) -> Nanos {
         let of_kind = |kind: u8| {
             let own = service.fleet.work_for(kind).service.mean();
             own.secs() + self.waits(index, kind)
@@ -121,7 +121,7 @@ impl Demand {
     }
 
     /// The seconds for which one of a service's requests keeps a worker, on average.
-    pub fn worker_time(&self, service: &ServiceSpec, index: usize) -> f64 {
+    pub fn worker_time(&self, service: &ServiceSpec, index: ServiceId) -> f64 {
         let of_kind = |kind: u8| {
             let work = service.fleet.work_for(kind);
             work.service.mean().secs()
@@ -135,7 +135,7 @@ impl Demand {
 
     /// The seconds that one attempt along an edge takes: the slowest of `copies` made at once.
     pub fn attempt_time(&self, settings: &Settings, edge: &EdgeSpec, kind: u8, copies: u32) -> f64 {
-        let to = usize::from(edge.to);
+        let to = edge.to;
         let work = settings.services[to].fleet.work_for(kind);
         let own = own_time(work, copies) + self.miss_time(settings, to) * work.slowdown;
         let time = own + self.waits(to, kind) + 2.0 * edge.latency.mean().secs();
@@ -143,7 +143,7 @@ impl Demand {
     }
 
     /// The share of a service's requests of this kind that use an edge.
-    fn uses(&self, service: usize, edge: &EdgeSpec, kind: u8) -> f64 {
+    fn uses(&self, service: ServiceId, edge: &EdgeSpec, kind: u8) -> f64 {
         match edge.on {
             _ if !edge.carries(kind) => 0.0,
             Trigger::Request => edge.share,
@@ -152,10 +152,10 @@ impl Demand {
         }
     }
 
-    fn waits_of(&self, settings: &Settings, index: usize, kind: u8) -> f64 {
+    fn waits_of(&self, settings: &Settings, index: ServiceId, kind: u8) -> f64 {
         let service = &settings.services[index];
         if service.role == Role::Hop {
-            let to = usize::from(service.uses[0].to);
+            let to = service.uses[0].to;
             let own = settings.services[to].fleet.work_for(kind).service.mean();
             return own.secs() + self.waits(to, kind);
         }
@@ -201,8 +201,8 @@ impl Demand {
             Arrival::Periodic { every, .. } => count / every.secs(),
             Arrival::Loop { think, .. } => {
                 let time = |kind| {
-                    let own = own_time(settings.services[0].fleet.work_for(kind), 1);
-                    own + self.waits(0, kind) + 2.0 * settings.latency.mean().secs()
+                    let own = own_time(settings.services[ServiceId::ENTRY].fleet.work_for(kind), 1);
+                    own + self.waits(ServiceId::ENTRY, kind) + 2.0 * settings.latency.mean().secs()
                 };
                 let calling: f64 =
                     settings.steps_of(group).map(|(kind, share)| share * time(kind)).sum();

@@ -1,29 +1,29 @@
-//! A job's way through the services that it uses, in order, some of them at once.
+//! Which of its dependencies a job calls, and when: in order, some of them at once.
 //!
 //! A job goes on by a timer, never inside the call that has just ended. Within one step, work
 //! therefore only moves down the graph, and the stack is no deeper than the graph is.
 
+use super::edge::Edge;
 use super::job::{CacheUse, Job, JobState, Stage};
-use super::link::Link;
 use super::state::{Branch, Server, Timer};
 use crate::model::settings::{OnFailure, Trigger};
 use crate::model::slab::{Handle, sweep_before_growing};
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::{ErrorCode, Reply};
-use crate::units::{KeyedRng, Nanos, Purpose};
+use crate::units::{Id, KeyedRng, Nanos, Purpose};
 
 impl Server {
     /// Starts on a job's dependencies, after `own_work` of its own.
     pub(super) fn call_dependencies(&mut self, id: Handle, own_work: Nanos, now: Nanos) {
         let job = &mut self.jobs[id];
-        let service = &mut self.services[usize::from(job.service)];
+        let service = &mut self.services[job.service];
         let holds_worker = service.spec.fleet.work_for(job.request.kind).holds_worker;
         if job.stage == Stage::Instance {
             service.fleet.start_calling(job.instance, holds_worker, now);
         }
         let (handle, dependencies) = self.dependencies.insert_reusing();
         (dependencies.own_work, dependencies.holds_worker) = (own_work, holds_worker);
-        (dependencies.next_link, dependencies.failure) = (service.edges.start, None);
+        (dependencies.next_edge, dependencies.failure) = (service.uses.start, None);
         dependencies.load_failed = false;
         job.state = JobState::Calling(handle);
         if job.cache != CacheUse::Waits {
@@ -37,24 +37,24 @@ impl Server {
             self.end_load_if_done(id, handle, now);
         }
         let (job, dependencies) = (&self.jobs[id], &mut self.dependencies[handle]);
-        let end = self.services[usize::from(job.service)].edges.end;
+        let end = self.services[job.service].uses.end;
         dependencies.branches.clear();
         dependencies.calls.clear();
-        while dependencies.next_link < end && dependencies.failure.is_none() {
-            let link = dependencies.next_link;
-            let way = &self.links[usize::from(link)];
-            if !way.spec.parallel && !dependencies.branches.is_empty() {
+        while dependencies.next_edge < end && dependencies.failure.is_none() {
+            let edge_id = dependencies.next_edge;
+            let edge = &self.edges[edge_id];
+            if !edge.spec.parallel && !dependencies.branches.is_empty() {
                 break;
             }
-            if is_needed(way, job, self.rng) {
+            if is_needed(edge, job, self.rng) {
                 dependencies.branches.push(Branch {
-                    link,
+                    edge: edge_id,
                     repeats: 0,
                     open_calls: 0,
                     failed: false,
                 });
             }
-            dependencies.next_link += 1;
+            dependencies.next_edge = edge_id.next();
         }
         dependencies.open_branches = dependencies.branches.len() as u16;
         if dependencies.branches.is_empty() {
@@ -76,13 +76,13 @@ impl Server {
     fn fan_out(&mut self, id: Handle, handle: Handle, branch: u16, now: Nanos) {
         let Job { request, instance, service, .. } = self.jobs[id];
         let state = &mut self.dependencies[handle].branches[usize::from(branch)];
-        let (link, way) = (state.link, &self.links[usize::from(state.link)]);
-        let (fanout, key) = (way.spec.fanout, KeyedRng(way.key).with(state.repeats.into()));
+        let (edge_id, edge) = (state.edge, &self.edges[state.edge]);
+        let (fanout, key) = (edge.spec.fanout, KeyedRng(edge.key).with(state.repeats.into()));
         (state.repeats, state.open_calls) = (state.repeats + 1, fanout);
-        let work = self.services[usize::from(service)].spec.fleet.work_for(request.kind);
+        let work = self.services[service].spec.fleet.work_for(request.kind);
         let deadline = if work.pass_deadline { request.deadline } else { Nanos::NEVER };
         for copy in 0..fanout {
-            let (opened, key) = (self.open_call(id, link, now), key.with(copy.into()));
+            let (opened, key) = (self.open_call(id, edge_id, now), key.with(copy.into()));
             let call = &mut self.calls[opened];
             call.rng = request.rng.on(Purpose::Edge).with(key.0);
             // The same in every attempt of the client's call, which wants the same things again.
@@ -109,12 +109,12 @@ impl Server {
         let dependencies = &mut self.dependencies[handle];
         let state = &mut dependencies.branches[usize::from(branch)];
         if !reply.outcome.is_success() {
-            let link = &self.links[usize::from(state.link)];
+            let edge = &self.edges[state.edge];
             state.failed = true;
-            dependencies.load_failed |= link.spec.on == Trigger::CacheMiss;
-            dependencies.failure = dependencies.failure.or(match link.spec.on_failure {
+            dependencies.load_failed |= edge.spec.on == Trigger::CacheMiss;
+            dependencies.failure = dependencies.failure.or(match edge.spec.on_failure {
                 OnFailure::Status(status) => {
-                    Some(Reply::error(status, ErrorCode::Internal, link.layer))
+                    Some(Reply::error(status, ErrorCode::Internal, edge.layer))
                 }
                 OnFailure::Pass => Some(*reply),
                 OnFailure::Ignore => None,
@@ -137,7 +137,7 @@ impl Server {
         };
         let dependencies = &mut self.dependencies[handle];
         let state = &dependencies.branches[usize::from(branch)];
-        let times = self.links[usize::from(state.link)].spec.times;
+        let times = self.edges[state.edge].spec.times;
         if state.repeats < times && !state.failed && dependencies.failure.is_none() {
             return self.fan_out(id, handle, branch, now);
         }
@@ -157,16 +157,16 @@ impl Server {
     }
 }
 
-fn is_needed(link: &Link, job: &Job, seed: KeyedRng) -> bool {
+fn is_needed(edge: &Edge, job: &Job, seed: KeyedRng) -> bool {
     let starting = job.stage == Stage::Startup;
-    let triggered = match link.spec.on {
+    let triggered = match edge.spec.on {
         Trigger::Request => !starting,
         Trigger::CacheMiss => matches!(job.cache, CacheUse::Loads | CacheUse::LoadsForAll),
         Trigger::Startup(_) => starting,
     };
     // Drawn by call, since a retry needs what its first try needed.
-    let draw = || seed.on(Purpose::Share).with(link.key).with(job.request.call.into()).unit();
+    let draw = || seed.on(Purpose::Share).with(edge.key).with(job.request.call.into()).unit();
     triggered
-        && link.spec.carries(job.request.kind)
-        && (link.spec.share >= 1.0 || draw() < link.spec.share)
+        && edge.spec.carries(job.request.kind)
+        && (edge.spec.share >= 1.0 || draw() < edge.spec.share)
 }

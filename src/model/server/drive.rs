@@ -7,7 +7,7 @@ use super::state::{Output, Server, Timer};
 use crate::model::request::Request;
 use crate::model::slab::Handle;
 use crate::model::timeline::Timeline;
-use crate::units::{KeyedRng, Nanos, Purpose, Share};
+use crate::units::{KeyedRng, Nanos, Purpose, ServiceId, Share};
 
 impl Server {
     /// When [`Self::step`] next has something to do.
@@ -37,7 +37,7 @@ impl Server {
     #[inline(always)]
     pub fn accept(&mut self, now: Nanos, request: Request, ticket: Handle) -> Handle {
         self.received += 1;
-        let (id, _) = self.jobs.open(&request, Parent::Client(ticket), 0);
+        let (id, _) = self.jobs.open(&request, Parent::Client(ticket), ServiceId::ENTRY);
         if self.settings.latency.is_zero() {
             self.enter(id, now);
         } else {
@@ -73,8 +73,7 @@ impl Server {
 
     /// Wipes what the limits know of a client, so that its number can go to another.
     pub fn forget_client(&mut self, client: u32) {
-        let replicas =
-            |service: u8| self.services[usize::from(service)].fleet.instances.len() as u32;
+        let replicas = |service: ServiceId| self.services[service].fleet.instances.len() as u32;
         self.limits.forget(client, replicas);
     }
 
@@ -121,8 +120,7 @@ impl Server {
             Timer::PoolTimeout { call, attempts } => self.time_out_of_pool(call, attempts, now),
             Timer::Answered { job, branch } => self.go_on(job, branch, now),
             Timer::OverheadDone { service, instance, generation } => {
-                if self.services[usize::from(service)].fleet.end_overhead(instance, generation, now)
-                {
+                if self.services[service].fleet.end_overhead(instance, generation, now) {
                     self.start_work(service, instance, now);
                 }
             }
@@ -150,7 +148,7 @@ impl Server {
                 self.start_replacement(service, instance, now)
             }
             Timer::LifetimeOver => self.end_lifetimes(now),
-            Timer::Closed => self.tell_of_closed(now),
+            Timer::Closed => self.report_closed(now),
         }
     }
 }

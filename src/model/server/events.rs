@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::capacity::Capacities;
 use super::demand::Demand;
+use super::edge::{EdgeId, EdgeKind};
 use super::job::{Parent, Stage, is_awaited, is_queued};
-use super::link::LinkKind;
-use super::state::{Output, Server, Timer, edges_of};
+use super::state::{Output, Server, Timer, edge_specs};
 use crate::model::settings::{Role, ServiceSpec};
 use crate::model::slab::Handle;
 use crate::model::timeline::{Action, ServiceAction};
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
-use crate::units::{Amount, Nanos, Share};
+use crate::units::{Amount, Id, Nanos, ServiceId, Share};
 
 impl Server {
     pub(super) fn enter_phase(&mut self, now: Nanos) {
@@ -41,7 +41,9 @@ impl Server {
         let demand = Demand::at(settings, now);
         let planned = Capacities::planned(settings, &demand);
         let mut reshaped = Vec::new();
-        for ((service, spec), index) in self.services.iter_mut().zip(&settings.services).zip(0..) {
+        for ((service, spec), index) in
+            self.services.iter_mut().zip(&settings.services).zip((0..).map(ServiceId))
+        {
             // A ramp has hundreds of phases, and a fleet may be large.
             if service.fleet.instances.is_empty() || fleet_shape(&service.spec) != fleet_shape(spec)
             {
@@ -49,18 +51,18 @@ impl Server {
             }
             if service.spec != *spec {
                 service.spec = spec.clone();
-                let links = &mut self.links[usize::from(service.balancer_link)..];
-                edges_of(spec, index).zip(links).for_each(|(edge, link)| link.spec = edge);
+                let edges = &mut self.edges[service.balancer_edge.index()..];
+                edge_specs(spec, index).zip(edges).for_each(|(new, edge)| edge.spec = new);
             }
             service.chains = self.limits.configure(settings, index, &demand, now);
-            service.planned_capacity = planned.for_spread(settings, index.into());
+            service.planned_capacity = planned.for_spread(settings, index);
             let call = &spec.balancer.call;
             let follows_tries = call.timeout.min(call.deadline) != Nanos::NEVER
                 || call.retry.is_some()
                 || spec.balancer.outlier.is_some();
-            service.proxy_link = match spec.role {
-                Role::Hop => Some(service.edges.start),
-                Role::Backend | Role::Dependency => follows_tries.then_some(service.balancer_link),
+            service.proxy_edge = match spec.role {
+                Role::Hop => Some(service.uses.start),
+                Role::Backend | Role::Dependency => follows_tries.then_some(service.balancer_edge),
             };
             service.closed = spec.role == Role::Backend && settings.maintenance.active;
             if let Some(cache) = &spec.fleet.cache {
@@ -69,24 +71,24 @@ impl Server {
         }
         // A fleet that starts work may call another, which must have changed by then.
         for service in settings.callees_first().unwrap_or_default() {
-            if reshaped.contains(&(service as u8)) {
-                self.configure_fleet(service as u8, now);
+            if reshaped.contains(&service) {
+                self.configure_fleet(service, now);
             }
         }
         self.capacities = None;
-        (0..self.services.len() as u8).for_each(|service| self.watch_health(service, now));
-        for link in 0..self.links.len() {
-            (0..self.links[link].pools.len())
-                .for_each(|pool| self.hand_out_connections(link, pool, now));
+        ServiceId::all(self.services.len()).for_each(|service| self.watch_health(service, now));
+        for edge in EdgeId::all(self.edges.len()) {
+            (0..self.edges[edge].pools.len())
+                .for_each(|pool| self.hand_out_connections(edge, pool, now));
         }
     }
 
-    pub(super) fn act(&mut self, number: u8, action: ServiceAction, now: Nanos) {
-        let service = &mut self.services[usize::from(number)];
+    pub(super) fn act(&mut self, service_id: ServiceId, action: ServiceAction, now: Nanos) {
+        let service = &mut self.services[service_id];
         match action {
-            ServiceAction::DropConnections(share) => self.drop_connections(number, share, now),
-            ServiceAction::Deploy(spec) => self.deploy(number, spec, now),
-            ServiceAction::FlushQueues => self.flush_queues(number, now),
+            ServiceAction::DropConnections(share) => self.drop_connections(service_id, share, now),
+            ServiceAction::Deploy(spec) => self.deploy(service_id, spec, now),
+            ServiceAction::FlushQueues => self.flush_queues(service_id, now),
             ServiceAction::FlushCache(share) => {
                 service.cache.flush(share, now);
                 service.miss_share.flush(share, &service.tally, now);
@@ -94,14 +96,15 @@ impl Server {
             }
             ServiceAction::Restart(amount) => {
                 let count = service.spec.fleet.count;
-                self.restart(number, count - amount.of(count).min(count)..count, Nanos::ZERO, now);
+                let instances = count - amount.of(count).min(count)..count;
+                self.restart(service_id, instances, Nanos::ZERO, now);
             }
         }
     }
 
     /// Closes a share of the connections that lead to a service.
-    pub(super) fn drop_connections(&mut self, service: u8, share: Share, now: Nanos) {
-        if self.services[usize::from(service)].spec.role == Role::Backend {
+    pub(super) fn drop_connections(&mut self, service: ServiceId, share: Share, now: Nanos) {
+        if self.services[service].spec.role == Role::Backend {
             return self.drop_clients(share, now);
         }
         let called = self.jobs.iter().filter(|(_, job)| job.service == service && !job.retriable);
@@ -110,11 +113,11 @@ impl Server {
                 self.break_off(id, Outcome::Reset, now);
             }
         }
-        let links = self
-            .links
+        let edges = self
+            .edges
             .iter_mut()
-            .filter(|it| it.kind == LinkKind::Dependency && it.spec.to == service);
-        for pool in links.flat_map(|link| &mut link.pools) {
+            .filter(|it| it.kind == EdgeKind::Dependency && it.spec.to == service);
+        for pool in edges.flat_map(|edge| &mut edge.pools) {
             pool.idle -= Amount::Share(share).of(pool.idle);
         }
     }
@@ -141,12 +144,12 @@ impl Server {
         self.outputs.push(Output::ConnectionsDropped(share));
     }
 
-    fn flush_queues(&mut self, service: u8, now: Nanos) {
+    fn flush_queues(&mut self, service: ServiceId, now: Nanos) {
         let queued = self.jobs.iter().filter(|(_, job)| {
             (job.service, job.stage) == (service, Stage::Instance) && is_queued(Some(job))
         });
         for id in queued.map(|(id, _)| id).collect::<Vec<Handle>>() {
-            let reply = &mut self.services[usize::from(service)].overloaded(&self.jobs[id], now);
+            let reply = &mut self.services[service].overloaded(&self.jobs[id], now);
             self.cut_short(id, reply, now);
         }
     }

@@ -6,7 +6,7 @@ use crate::policy::coalesce::LoadId;
 use crate::policy::limit::StateKey;
 use crate::policy::priority::Priority;
 use crate::policy::reply::{Hint, Quota};
-use crate::units::Nanos;
+use crate::units::{Nanos, ServiceId};
 
 /// Stands for "no instance".
 pub const NOWHERE: u32 = u32::MAX;
@@ -88,7 +88,7 @@ pub struct Job {
     pub permits: Vec<HeldPermit>,
     /// The rate-limit headers for its reply.
     pub quota: Option<(Quota, Option<Hint>)>,
-    pub service: u8,
+    pub service: ServiceId,
     pub stage: Stage,
     /// Whether its service has counted it as received, and not yet as answered or abandoned.
     pub counted: bool,
@@ -110,7 +110,7 @@ impl Default for Job {
             instance: NOWHERE,
             permits: Vec::new(),
             quota: None,
-            service: 0,
+            service: ServiceId::ENTRY,
             stage: Stage::Front,
             counted: false,
             retriable: false,
@@ -128,7 +128,7 @@ impl Slab<Job> {
         &mut self,
         request: &Request,
         parent: Parent,
-        service: u8,
+        service: ServiceId,
     ) -> (Handle, &mut Job) {
         let (id, job) = self.insert_reusing();
         debug_assert!(job.permits.is_empty());

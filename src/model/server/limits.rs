@@ -20,14 +20,14 @@ use crate::policy::outcome::Outcome;
 use crate::policy::refusal::{HintFormat, RetryAfter};
 use crate::policy::reply::{Dialect, ErrorCode, Hint, HintForm, HintHeader, Layer, Quota, Reply};
 use crate::policy::spread::Spreader;
-use crate::units::{Nanos, Purpose};
+use crate::units::{Nanos, Purpose, ServiceId};
 
 #[derive(Debug)]
 struct Limit {
     spec: LimitSpec,
     properties: Properties,
     limiter: AnyLimiter,
-    service: u8,
+    service: ServiceId,
     layer: Layer,
     /// How long a request that it admits takes, on average.
     latency: Nanos,
@@ -85,11 +85,11 @@ impl Limits {
     pub fn configure(
         &mut self,
         settings: &Settings,
-        index: u8,
+        index: ServiceId,
         demand: &Demand,
         now: Nanos,
     ) -> Chains {
-        let service = &settings.services[usize::from(index)];
+        let service = &settings.services[index];
         let mut chain = |per_replica| {
             let specs = service.limits.iter().filter(|spec| spec.per_replica == per_replica);
             let specs = nginx::in_order(specs);
@@ -98,7 +98,7 @@ impl Limits {
                 let id = self.find_or_add(service, index, spec);
                 let limit = &mut self.limits[id];
                 (limit.spec, limit.properties) = ((*spec).clone(), spec.rule.properties(spec.key));
-                limit.latency = demand.latency(service, index.into(), spec.kinds.as_deref());
+                limit.latency = demand.latency(service, index, spec.kinds.as_deref());
                 let kinds = settings.kinds.iter().filter(|_| spec.shed_by_priority);
                 limit.priorities = kinds.map(|kind| kind.priority).collect();
                 limit.limiter.configure(&spec.rule, now);
@@ -112,7 +112,7 @@ impl Limits {
         Chains { front: chain(false), instance: chain(true) }
     }
 
-    fn find_or_add(&mut self, service: &ServiceSpec, index: u8, spec: &LimitSpec) -> usize {
+    fn find_or_add(&mut self, service: &ServiceSpec, index: ServiceId, spec: &LimitSpec) -> usize {
         let shape =
             |spec: &LimitSpec| (discriminant(&spec.rule), spec.key, spec.unit, spec.per_replica);
         let known = self.limits.iter().position(|limit| {
@@ -231,7 +231,7 @@ impl Limits {
         by_client.for_each(|limit| limit.limiter.prefetch(clients));
     }
 
-    pub fn forget(&mut self, client: u32, replicas: impl Fn(u8) -> u32) {
+    pub fn forget(&mut self, client: u32, replicas: impl Fn(ServiceId) -> u32) {
         for limit in self.limits.iter_mut().filter(|limit| limit.spec.key == LimitKey::Client) {
             for replica in 0..if limit.spec.per_replica { replicas(limit.service) } else { 1 } {
                 let key = limit.spec.state_key(0, client, replica);
@@ -251,16 +251,15 @@ impl Limits {
         &self.limits[usize::from(id)].spec.name
     }
 
-    pub fn evictions(&self, service: usize) -> u64 {
-        let own = self.limits.iter().filter(|limit| usize::from(limit.service) == service);
+    pub fn evictions(&self, service: ServiceId) -> u64 {
+        let own = self.limits.iter().filter(|limit| limit.service == service);
         own.map(|limit| limit.count.evictions).sum()
     }
 
     /// The requests that the limits of one part of a service have refused or delayed.
-    pub fn held_up(&self, service: usize, part: Part) -> u64 {
+    pub fn held_up(&self, service: ServiceId, part: Part) -> u64 {
         let own = self.limits.iter().filter(|limit| {
-            (usize::from(limit.service), Part::of_limit(&limit.spec)) == (service, part)
-                && !limit.spec.dry_run
+            (limit.service, Part::of_limit(&limit.spec)) == (service, part) && !limit.spec.dry_run
         });
         own.map(|limit| limit.count.refused + limit.count.delayed).sum()
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::admitted::Weighed;
 use super::capacity::{Bottleneck, Capacities, Part};
 use super::demand::Demand;
+use super::edge::EdgeKind;
 use super::job::JobState;
-use super::link::LinkKind;
 use super::state::{Server, Service};
 use super::tally::{
     EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits, ServerState,
@@ -14,7 +14,7 @@ use super::tally::{
 };
 use crate::model::settings::Settings;
 use crate::policy::reply::Layer;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 impl Server {
     pub fn settings(&self) -> &Arc<Settings> {
@@ -29,9 +29,10 @@ impl Server {
 
     /// The counts and the work of all services, the backend's levels, and the whole system's capacity.
     pub fn state(&mut self, now: Nanos) -> ServerState {
-        let backend = self.settings.backend_index();
+        let backend = self.settings.backend_id();
         let mut state = self.fleet_state(backend, now);
-        let (own, others) = (state.tally, (0..self.services.len()).filter(|it| *it != backend));
+        let (own, others) =
+            (state.tally, ServiceId::all(self.services.len()).filter(|it| *it != backend));
         for index in others {
             let other = self.fleet_state(index, now);
             (state.tally, state.work) = (state.tally + other.tally, state.work + other.work);
@@ -57,13 +58,12 @@ impl Server {
         state
     }
 
-    /// One service, by its place in the settings.
-    pub fn service_state(&mut self, index: usize, now: Nanos) -> ServiceState {
+    pub fn service_state(&mut self, index: ServiceId, now: Nanos) -> ServiceState {
         let fleet = self.fleet_state(index, now);
         let parts = Part::ALL.map(|part| self.part_state(index, part, now));
         let service = &self.services[index];
-        let links = &self.links[service.edges.start.into()..service.edges.end.into()];
-        let pools = links.iter().flat_map(|link| &link.pools);
+        let edges = &self.edges[service.uses.start.index()..service.uses.end.index()];
+        let pools = edges.iter().flat_map(|edge| &edge.pools);
         ServiceState {
             parts,
             pool_waiting: pools.map(|pool| pool.waiting.waiting()).sum(),
@@ -78,21 +78,21 @@ impl Server {
 
     /// Every edge, in the order of [`Settings::edges`].
     pub fn edge_states(&mut self, now: Nanos) -> Vec<EdgeState> {
-        let edges = self.links.iter_mut().filter(|link| link.kind != LinkKind::Balancer);
-        let states = edges.map(|link| {
-            let clients = match link.kind {
-                LinkKind::Dependency => self.services[usize::from(link.from)].spec.fleet.count,
-                LinkKind::Balancer | LinkKind::Hop => self.settings.client_count() as u32,
+        let edges = self.edges.iter_mut().filter(|edge| edge.kind != EdgeKind::Balancer);
+        let states = edges.map(|edge| {
+            let clients = match edge.kind {
+                EdgeKind::Dependency => self.services[edge.from].spec.fleet.count,
+                EdgeKind::Balancer | EdgeKind::Hop => self.settings.client_count() as u32,
             };
             EdgeState {
-                tally: link.caller.tally,
-                cancelled_calls: link.cancelled_calls,
-                cancelled_attempts: link.cancelled_attempts,
-                in_flight: link.caller.in_flight,
-                pool_in_use: link.pools.iter().map(|pool| u64::from(pool.in_use)).sum(),
-                pool_waiting: link.pools.iter().map(|pool| u64::from(pool.waiting.waiting())).sum(),
-                budget_level: link.caller.budget_level(&link.spec.call, clients, now),
-                breakers_open: link.caller.breakers_open(&link.spec.call, clients, now),
+                tally: edge.caller.tally,
+                cancelled_calls: edge.cancelled_calls,
+                cancelled_attempts: edge.cancelled_attempts,
+                in_flight: edge.caller.in_flight,
+                pool_in_use: edge.pools.iter().map(|pool| u64::from(pool.in_use)).sum(),
+                pool_waiting: edge.pools.iter().map(|pool| u64::from(pool.waiting.waiting())).sum(),
+                budget_level: edge.caller.budget_level(&edge.spec.call, clients, now),
+                breakers_open: edge.caller.breakers_open(&edge.spec.call, clients, now),
             }
         });
         states.collect()
@@ -100,7 +100,7 @@ impl Server {
 
     /// How long each request waited in a service's queue, of those that have left it or gone
     /// straight to a worker since the last time.
-    pub fn take_queue_waits(&mut self, index: usize) -> QueueWaits {
+    pub fn take_queue_waits(&mut self, index: ServiceId) -> QueueWaits {
         let service = &mut self.services[index];
         let mut waits = std::mem::take(&mut service.queue_waits);
         if let Some(more) = std::mem::take(&mut service.unqueued).checked_sub(1) {
@@ -111,9 +111,9 @@ impl Server {
     }
 
     /// Each request that is still in a queue: its service, and how long it has waited.
-    pub fn open_queue_waits(&self, now: Nanos) -> impl Iterator<Item = (usize, Nanos)> {
+    pub fn open_queue_waits(&self, now: Nanos) -> impl Iterator<Item = (ServiceId, Nanos)> {
         self.jobs.iter().filter_map(move |(_, job)| match job.state {
-            JobState::Queued { since } => Some((job.service.into(), now - since)),
+            JobState::Queued { since } => Some((job.service, now - since)),
             _ => None,
         })
     }
@@ -125,7 +125,7 @@ impl Server {
 
     /// The backend's.
     pub fn instances(&self) -> Vec<InstanceState> {
-        let all = self.instances_of(self.settings.backend_index()).into_iter().zip(0..);
+        let all = self.instances_of(self.settings.backend_id()).into_iter().zip(0..);
         all.map(|(state, at)| InstanceState {
             connections: self.connections.of(at).len() as u32,
             ..state
@@ -141,13 +141,13 @@ impl Server {
         (all > 0).then(|| each().max().unwrap_or(0) as f64 * f64::from(count) / all as f64)
     }
 
-    pub fn instances_of(&self, index: usize) -> Vec<InstanceState> {
+    pub fn instances_of(&self, index: ServiceId) -> Vec<InstanceState> {
         self.services[index].fleet.states(&self.services[index].spec.fleet)
     }
 
     /// The attempts that reached each layer up to the backend's instances, outermost first.
     pub fn layer_counts(&self) -> Vec<LayerCount> {
-        let (hops, backend) = self.services.split_at(self.settings.backend_index());
+        let (hops, backend) = self.services.split_at(self.settings.backend_id().index());
         let hops = hops.iter().map(|hop| (hop.spec.name.as_str(), hop.replies.received));
         let rest = [
             ("origin", backend[0].replies.received),
@@ -170,7 +170,7 @@ impl Server {
     /// What a layer calls itself in the `Server` header.
     pub fn layer_name(&self, layer: Layer) -> &str {
         match layer {
-            Layer::Service(index) => &self.services[usize::from(index)].spec.name,
+            Layer::Service(index) => &self.services[index].spec.name,
             Layer::Origin => "origin",
             Layer::Balancer => "balancer",
             Layer::Backend => "backend",
@@ -181,7 +181,7 @@ impl Server {
         self.limits.name(id)
     }
 
-    fn part_state(&mut self, index: usize, part: Part, now: Nanos) -> PartState {
+    fn part_state(&mut self, index: ServiceId, part: Part, now: Nanos) -> PartState {
         let capacity = self.capacities(now).parts[index][part as usize].map(|it| it.per_second);
         let Service { replies, tally, admitted, closed, .. } = &mut self.services[index];
         let weights = self.capacities.as_ref().map_or(&[][..], |known| &known.weights[index]);
@@ -202,7 +202,7 @@ impl Server {
         PartState { requests, held_up, capacity }
     }
 
-    fn fleet_state(&mut self, index: usize, now: Nanos) -> ServerState {
+    fn fleet_state(&mut self, index: ServiceId, now: Nanos) -> ServerState {
         let Service { spec, miss_share, tally, .. } = &mut self.services[index];
         if spec.fleet.cache.is_some() && miss_share.measure(tally, now) {
             self.capacities = None;
@@ -227,7 +227,7 @@ impl Server {
         self.capacities.take_if(|known| known.until <= now);
         let known = self.capacities.take().unwrap_or_else(|| {
             let settings = self.known_settings();
-            let fleet = |service: usize| &self.services[service].fleet;
+            let fleet = |service: ServiceId| &self.services[service].fleet;
             let working = |service, instance: u32| {
                 let instance = &fleet(service).instances[instance as usize];
                 instance.workers > 0 && !instance.draining

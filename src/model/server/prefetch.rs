@@ -1,8 +1,8 @@
 //! Asks for memory before it is needed, a batch at a time so that the waits for it overlap. With
 //! many clients or a large backlog, those waits are most of the work. No result depends on this.
 
+use super::edge::{CallState, EdgeKind};
 use super::job::{Job, JobState, Parent};
-use super::link::{CallState, LinkKind};
 use super::state::{Server, Timer};
 use crate::model::slab::{ENTRIES_IN_CACHE, Handle};
 use crate::model::timeouts::BATCH;
@@ -17,7 +17,7 @@ impl Server {
     /// Prefetches what the limits and the proxies know of some clients.
     pub fn prefetch_clients(&self, clients: &[u32]) {
         self.limits.prefetch(clients);
-        let proxies = self.links.iter().filter(|link| link.kind != LinkKind::Dependency);
+        let proxies = self.edges.iter().filter(|edge| edge.kind != EdgeKind::Dependency);
         proxies
             .filter(|it| it.spec.call.budget.is_some())
             .for_each(|it| it.caller.prefetch(clients));
@@ -82,7 +82,7 @@ impl Server {
         // The end of a job's work frees a worker for the queue.
         for job in jobs.iter().flatten().filter(|job| matches!(job.state, JobState::Serving { .. }))
         {
-            let instances = &self.services[usize::from(job.service)].fleet.instances;
+            let instances = &self.services[job.service].fleet.instances;
             let next = instances[job.instance as usize].queue.oldest();
             next.into_iter().for_each(|id| _ = self.jobs.prefetch(*id));
         }

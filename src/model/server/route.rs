@@ -1,28 +1,28 @@
 //! A job's way into a service and out of it: maintenance, limits, the balancer, and the reply.
 
+use super::edge::CallState;
 use super::job::{Job, JobState, Parent, Stage};
 use super::limits::Admission;
-use super::link::CallState;
 use super::state::{Output, Server, Service, Timer};
 use crate::model::settings::{Abandoned, Role};
 use crate::model::slab::{Handle, sweep_before_growing};
 use crate::policy::outcome::Outcome;
 use crate::policy::refusal::RefusalSpec;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
-use crate::units::{Nanos, Purpose};
+use crate::units::{Nanos, Purpose, ServiceId};
 
 impl Server {
     /// A job reaches its service.
     #[inline]
     pub(super) fn enter(&mut self, id: Handle, now: Nanos) {
         let job = &mut self.jobs[id];
-        let (number, service) = (job.service, &mut self.services[usize::from(job.service)]);
+        let (service_id, service) = (job.service, &mut self.services[job.service]);
         service.replies.received += 1;
         job.counted = true;
         if service.closed {
             self.refuse_for_maintenance(id, now);
         } else if service.chains.front.is_empty() || self.pass_limits(id, 0, now) {
-            self.forward(id, number, now);
+            self.forward(id, service_id, now);
         }
     }
 
@@ -32,7 +32,7 @@ impl Server {
         let reset_after = if ends == Nanos::NEVER { ends } else { ends - now };
         let (refusal, source) =
             (self.settings.maintenance.refusal, (ErrorCode::Maintenance, Layer::Origin));
-        let service = &mut self.services[usize::from(job.service)];
+        let service = &mut self.services[job.service];
         let reply = &mut service.refusal(refusal, source, job, reset_after, now);
         self.finish(id, reply, now);
     }
@@ -41,13 +41,13 @@ impl Server {
     pub(super) fn resume(&mut self, id: Handle, now: Nanos) {
         let Some(job) = self.jobs.get_mut(id) else { return };
         let JobState::Delayed { next } = job.state else { return };
-        let (stage, number) = (job.stage, job.service);
+        let (stage, service_id) = (job.stage, job.service);
         job.state = JobState::Moving;
         if self.pass_limits(id, next, now) {
             if stage == Stage::Instance {
-                self.admit(id, number, now)
+                self.admit(id, service_id, now)
             } else {
-                self.forward(id, number, now)
+                self.forward(id, service_id, now)
             }
         }
     }
@@ -55,7 +55,7 @@ impl Server {
     /// True if the job got through its stage's limits.
     fn pass_limits(&mut self, id: Handle, from: u16, now: Nanos) -> bool {
         let job = &mut self.jobs[id];
-        let Service { chains, tally, .. } = &mut self.services[usize::from(job.service)];
+        let Service { chains, tally, .. } = &mut self.services[job.service];
         match self.limits.admit(chains, job, from, now, tally) {
             Admission::Admitted => return true,
             Admission::Delayed { until, next } => {
@@ -71,25 +71,25 @@ impl Server {
     }
 
     #[inline(always)]
-    fn forward(&mut self, id: Handle, number: u8, now: Nanos) {
-        let service = &mut self.services[usize::from(number)];
+    fn forward(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
+        let service = &mut self.services[service_id];
         if let Some(shed) = &service.spec.balancer.shed {
             if now >= service.shedding_until && service.fleet.backlog() > shed.backlog_above.0 {
                 service.shedding_until = now + shed.window;
             }
             if now < service.shedding_until {
-                return self.shed(id, number, now);
+                return self.shed(id, service_id, now);
             }
         }
-        match service.proxy_link {
-            Some(link) => self.proxy(id, link, now),
-            None => self.dispatch(id, number, now),
+        match service.proxy_edge {
+            Some(edge) => self.proxy(id, edge, now),
+            None => self.dispatch(id, service_id, now),
         }
     }
 
     #[inline(never)]
-    fn shed(&mut self, id: Handle, number: u8, now: Nanos) {
-        let service = &mut self.services[usize::from(number)];
+    fn shed(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
+        let service = &mut self.services[service_id];
         service.tally.shed += 1;
         let (refusal, left) = (service.spec.balancer.refusal, service.shedding_until - now);
         let source = (ErrorCode::Overloaded, Layer::Balancer);
@@ -99,16 +99,17 @@ impl Server {
 
     /// The balancer sends a job to an instance.
     #[inline(always)]
-    pub(super) fn dispatch(&mut self, id: Handle, number: u8, now: Nanos) {
-        let (job, Service { spec, fleet, .. }) =
-            (&self.jobs[id], &mut self.services[usize::from(number)]);
+    pub(super) fn dispatch(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
+        let (job, Service { spec, fleet, .. }) = (&self.jobs[id], &mut self.services[service_id]);
         let picked = match spec.balancer.outlier {
             None => fleet.pick(&spec.balancer, job.instance, job.request.rng, now),
-            Some(_) => self.pick_and_watch(id, number, now),
+            Some(_) => self.pick_and_watch(id, service_id, now),
         };
-        let Some(index) = picked else { return self.refuse_for_want_of_instances(id, number, now) };
+        let Some(index) = picked else {
+            return self.refuse_for_want_of_instances(id, service_id, now);
+        };
         let job = &mut self.jobs[id];
-        let service = &mut self.services[usize::from(number)];
+        let service = &mut self.services[service_id];
         (job.stage, job.instance) = (Stage::Instance, index);
         service.tally.backend_attempts += 1;
         service.fleet.balancer.opened(index);
@@ -120,20 +121,20 @@ impl Server {
         if job.request.handshake
             && service.fleet.balancer.connections(index) > service.spec.fleet.max_connections.0
         {
-            return self.refuse_for_want_of_room(id, number, now);
+            return self.refuse_for_want_of_room(id, service_id, now);
         }
         if service.can_crash {
             sweep_before_growing(&mut instance.sent, |id| self.jobs.contains(*id));
             instance.sent.push(id);
         }
         if service.chains.instance.is_empty() || self.pass_limits(id, 0, now) {
-            self.admit(id, number, now);
+            self.admit(id, service_id, now);
         }
     }
 
     #[inline(never)]
-    fn refuse_for_want_of_instances(&mut self, id: Handle, number: u8, now: Nanos) {
-        let service = &mut self.services[usize::from(number)];
+    fn refuse_for_want_of_instances(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
+        let service = &mut self.services[service_id];
         let balancer = &service.spec.balancer;
         service.tally.no_backend += 1;
         let refusal = RefusalSpec { status: balancer.no_backend_status, ..balancer.refusal };
@@ -146,7 +147,7 @@ impl Server {
     #[inline(always)]
     pub(super) fn refuse(&mut self, id: Handle, reply: &mut Reply, now: Nanos) {
         let job = &self.jobs[id];
-        let fleet = &self.services[usize::from(job.service)].spec.fleet;
+        let fleet = &self.services[job.service].spec.fleet;
         let connecting =
             if job.request.new_connection { fleet.connection_cost } else { Nanos::ZERO };
         match fleet.refusal_cost + connecting {
@@ -158,7 +159,7 @@ impl Server {
     #[inline(never)]
     fn refuse_at_a_cost(&mut self, id: Handle, reply: &mut Reply, cost: Nanos, now: Nanos) {
         let job = &self.jobs[id];
-        let (number, fleet) = (job.service, &self.services[usize::from(job.service)].fleet);
+        let (service_id, fleet) = (job.service, &self.services[job.service].fleet);
         let rotation = fleet.balancer.rotation();
         let any = || job.request.rng.on(Purpose::Balance).below(rotation.len() as u64) as usize;
         let payer = if job.stage == Stage::Instance {
@@ -167,10 +168,10 @@ impl Server {
             rotation.get(any()).copied()
         };
         self.finish(id, reply, now);
-        let instances = &mut self.services[usize::from(number)].fleet.instances;
+        let instances = &mut self.services[service_id].fleet.instances;
         if let Some(index) = payer.filter(|index| instances[*index as usize].alive) {
             instances[index as usize].overhead_owed += cost;
-            self.start_work(number, index, now);
+            self.start_work(service_id, index, now);
         }
     }
 
@@ -187,7 +188,7 @@ impl Server {
             reply.quota = Some(quota);
             reset.into_iter().for_each(|reset| reply.hints.insert(reset));
         }
-        let service = &mut self.services[usize::from(job.service)];
+        let service = &mut self.services[job.service];
         if job.counted {
             service.replies.count(reply);
         }
@@ -225,7 +226,7 @@ impl Server {
             // The job stays while its reply travels, since its caller may yet time out.
             Parent::Call(call) => {
                 (job.state, job.stage, job.counted) = (JobState::Moving, Stage::Front, false);
-                let latency = &self.links[usize::from(self.calls[call].link)].spec.latency;
+                let latency = &self.edges[self.calls[call].edge].spec.latency;
                 let sent = self.to_services.insert((id, *reply));
                 self.timers.set(now + latency.sample(rng), Timer::ReachedService(sent));
             }
@@ -242,8 +243,9 @@ impl Server {
         if !job.permits.is_empty() {
             self.limits.caller_left(job, now);
         }
-        let (number, index, unheard) = (job.service, job.instance, &mut Reply::new(Outcome::Reset));
-        let service = &mut self.services[usize::from(number)];
+        let (service_id, index, unheard) =
+            (job.service, job.instance, &mut Reply::new(Outcome::Reset));
+        let service = &mut self.services[service_id];
         service.replies.abandoned += u64::from(std::mem::take(&mut job.counted));
         if job.stage == Stage::Instance {
             service.fleet.balancer.closed(index);
@@ -268,7 +270,7 @@ impl Server {
                     && !self.has_caller(&self.jobs[id])
                 {
                     self.cut_short(id, unheard, now);
-                    self.start_work(number, index, now);
+                    self.start_work(service_id, index, now);
                 }
             }
         }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::admitted::Admitted;
 use super::capacity::Capacities;
 use super::connections::Connections;
-use super::deploys::Deploys;
+use super::deploy_state::Deploys;
+use super::edge::{Call, Edge, EdgeId, EdgeKind};
 use super::effects::Effects;
 use super::fleet::Fleet;
 use super::job::Job;
 use super::limits::{Chains, Limits};
-use super::link::{Call, Link, LinkKind};
 use super::miss_share::MissShare;
 use super::tally::{QueueWaits, ServerTally, ServiceTally, WorkerTime};
 use crate::model::caller::Caller;
@@ -26,7 +26,7 @@ use crate::policy::cache::Cache;
 use crate::policy::coalesce::Loads;
 use crate::policy::reply::{Layer, Reply};
 use crate::policy::spread::{Capacity, Spreader};
-use crate::units::{KeyedRng, Nanos, Purpose, Share};
+use crate::units::{Id, KeyedRng, Nanos, Purpose, ServiceId, Share};
 
 #[derive(Debug)]
 pub struct Server {
@@ -37,8 +37,8 @@ pub struct Server {
     pub(super) queue_timeouts: TimeoutQueue,
     pub(super) call_timeouts: TimeoutQueue,
     pub(super) services: Vec<Service>,
-    /// Service by service: the balancer's link, then one for each edge.
-    pub(super) links: Vec<Link>,
+    /// Service by service: the balancer's edge, then those of its `uses`.
+    pub(super) edges: Vec<Edge>,
     pub(super) limits: Limits,
     pub(super) jobs: Slab<Job>,
     pub(super) calls: Slab<Call>,
@@ -55,7 +55,7 @@ pub struct Server {
     pub(super) effects: Effects,
     pub(super) connections: Connections,
     /// The actions at time zero, where they must wait until the clients' connections are adopted.
-    pub(super) first_actions: Vec<(u8, ServiceAction)>,
+    pub(super) first_actions: Vec<(ServiceId, ServiceAction)>,
     pub(super) maintenance_ends: Nanos,
     /// With the instances that work now. Worked out when first asked for.
     pub(super) capacities: Option<Capacities>,
@@ -67,11 +67,11 @@ pub struct Server {
 pub struct Service {
     pub spec: ServiceSpec,
     pub chains: Chains,
-    pub balancer_link: u16,
-    /// The link along which it passes requests on, unless they go straight to an instance.
-    pub proxy_link: Option<u16>,
-    /// The links of its edges.
-    pub edges: Range<u16>,
+    pub balancer_edge: EdgeId,
+    /// The edge along which it passes requests on, unless they go straight to an instance.
+    pub proxy_edge: Option<EdgeId>,
+    /// The edges of its `uses`.
+    pub uses: Range<EdgeId>,
     pub fleet: Fleet,
     pub scaling: Option<Scaling>,
     pub deploys: Deploys,
@@ -113,7 +113,7 @@ pub struct Dependencies {
     pub own_work: Nanos,
     pub holds_worker: bool,
     /// The first edge that it has not looked at yet.
-    pub next_link: u16,
+    pub next_edge: EdgeId,
     /// The edges that it is on now.
     pub branches: Vec<Branch>,
     pub open_branches: u16,
@@ -128,7 +128,7 @@ pub struct Dependencies {
 /// One job's use of one edge.
 #[derive(Clone, Copy, Debug)]
 pub struct Branch {
-    pub link: u16,
+    pub edge: EdgeId,
     pub repeats: u32,
     pub open_calls: u32,
     pub failed: bool,
@@ -171,16 +171,16 @@ pub enum Timer {
     Starting(Handle),
     Loaded(Handle),
     ProbeTimeout(Handle),
-    EjectionOver { service: u8, instance: u32 },
-    Measure { service: u8 },
-    Scale { service: u8 },
-    OverheadDone { service: u8, instance: u32, generation: u32 },
-    HealthCheck { service: u8, instance: u32 },
-    Restarted { service: u8, instance: u32 },
-    DropConnections { service: u8 },
+    EjectionOver { service: ServiceId, instance: u32 },
+    Measure { service: ServiceId },
+    Scale { service: ServiceId },
+    OverheadDone { service: ServiceId, instance: u32, generation: u32 },
+    HealthCheck { service: ServiceId, instance: u32 },
+    Restarted { service: ServiceId, instance: u32 },
+    DropConnections { service: ServiceId },
     FirstActions,
-    Deploy { service: u8 },
-    Replacement { service: u8, instance: u32 },
+    Deploy { service: ServiceId },
+    Replacement { service: ServiceId, instance: u32 },
     LifetimeOver,
     Closed,
 }
@@ -242,21 +242,21 @@ impl Timers {
 impl Server {
     pub fn new(timeline: Arc<Timeline>, seed: u64) -> Self {
         let (settings, rng) = (Arc::clone(timeline.initial()), KeyedRng::new(seed));
-        let (mut services, mut links) = (Vec::new(), Vec::new());
-        for (spec, index) in settings.services.iter().zip(0..) {
-            let balancer_link = links.len() as u16;
-            links.extend(links_of(spec, index));
+        let (mut services, mut edges) = (Vec::new(), Vec::new());
+        for (index, spec) in ServiceId::enumerate(&settings.services) {
+            let balancer_edge = EdgeId::new(edges.len());
+            edges.extend(edges_of(spec, index));
             let crashes = |it: &Settings| {
-                let ServiceSpec { fleet, balancer, .. } = &it.services[usize::from(index)];
+                let ServiceSpec { fleet, balancer, .. } = &it.services[index];
                 fleet.crash_above.limit().is_some()
                     || balancer.health.as_ref().is_some_and(|it| it.restart_after.is_some())
             };
             services.push(Service {
                 spec: spec.clone(),
                 chains: Chains::default(),
-                balancer_link,
-                proxy_link: None,
-                edges: balancer_link + 1..links.len() as u16,
+                balancer_edge,
+                proxy_edge: None,
+                uses: balancer_edge.next()..EdgeId::new(edges.len()),
                 fleet: Fleet::default(),
                 scaling: None,
                 deploys: Deploys::default(),
@@ -284,9 +284,9 @@ impl Server {
             rng,
             timers: Timers::default(),
             queue_timeouts: TimeoutQueue::new(2 * services.len()),
-            call_timeouts: TimeoutQueue::new(links.len()),
+            call_timeouts: TimeoutQueue::new(edges.len()),
             services,
-            links,
+            edges,
             limits: Limits::default(),
             jobs: Slab::default(),
             calls: Slab::default(),
@@ -309,21 +309,21 @@ impl Server {
 }
 
 /// The edges of a service, that of its balancer first.
-pub fn edges_of(spec: &ServiceSpec, index: u8) -> impl Iterator<Item = EdgeSpec> {
+pub fn edge_specs(spec: &ServiceSpec, index: ServiceId) -> impl Iterator<Item = EdgeSpec> {
     let balancer = EdgeSpec::proxy(index, spec.balancer.call.clone());
     std::iter::once(balancer).chain(spec.uses.iter().cloned())
 }
 
-fn links_of(spec: &ServiceSpec, index: u8) -> impl Iterator<Item = Link> {
-    edges_of(spec, index).enumerate().map(move |(place, edge)| {
+fn edges_of(spec: &ServiceSpec, index: ServiceId) -> impl Iterator<Item = Edge> {
+    edge_specs(spec, index).enumerate().map(move |(place, own)| {
         let (kind, part) = match (place, spec.role) {
-            (0, _) => (LinkKind::Balancer, Layer::Balancer),
-            (_, Role::Hop) => (LinkKind::Hop, Layer::Origin),
-            (_, Role::Backend | Role::Dependency) => (LinkKind::Dependency, Layer::Backend),
+            (0, _) => (EdgeKind::Balancer, Layer::Balancer),
+            (_, Role::Hop) => (EdgeKind::Hop, Layer::Origin),
+            (_, Role::Backend | Role::Dependency) => (EdgeKind::Dependency, Layer::Backend),
         };
-        Link {
-            key: KeyedRng::new(0).named(&spec.name).on(Purpose::Edge).named(&edge.name).0,
-            spec: edge,
+        Edge {
+            key: KeyedRng::new(0).named(&spec.name).on(Purpose::Edge).named(&own.name).0,
+            spec: own,
             kind,
             from: index,
             layer: spec.layer(index, part),

@@ -9,7 +9,7 @@ use crate::model::settings::Settings;
 use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
-use crate::units::{Dist, Nanos, Purpose};
+use crate::units::{Dist, Nanos, Purpose, ServiceId};
 
 impl Server {
     /// From now on the backend's workers hand their requests to the engine.
@@ -33,8 +33,8 @@ impl Server {
 
     /// Whether a request may yet be sent although its client has `left`, or has had a reply.
     pub fn may_send_unwanted(&self, left: bool) -> bool {
-        let backend = &self.services[self.settings.backend_index()];
-        let can_time_out = self.services[0].proxy_link.is_some();
+        let backend = &self.services[self.settings.backend_id()];
+        let can_time_out = self.services[ServiceId::ENTRY].proxy_edge.is_some();
         (left && !self.settings.latency.is_zero())
             || ((left || can_time_out) && backend.fleet.queued > 0)
     }
@@ -97,7 +97,7 @@ impl Server {
             Outcome::Timeout if !job.retriable => {
                 Reply::error(504, ErrorCode::GatewayTimeout, Layer::Balancer)
             }
-            failure => self.services[usize::from(service)].unreachable(job, failure),
+            failure => self.services[service].unreachable(job, failure),
         };
         self.complete(id, &mut reply, false, now);
         self.start_work(service, instance, now);
@@ -116,7 +116,7 @@ impl Server {
         if self.draws_error(job) {
             return self.end_own_work(id, now);
         }
-        let fleet = &self.services[usize::from(job.service)].spec.fleet;
+        let fleet = &self.services[job.service].spec.fleet;
         let work = fleet.work_for(job.request.kind);
         let delay = work.delay.sample(job.request.rng.on(Purpose::Service));
         let slowdown = fleet.slowdown(work, job.instance);

@@ -7,14 +7,14 @@ use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::policy::queue::Order;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
-use crate::units::{Nanos, Purpose};
+use crate::units::{Id, Nanos, Purpose, ServiceId};
 
 impl Server {
     /// Takes in a job that has passed the instance's own limits.
     #[inline(always)]
-    pub(super) fn admit(&mut self, id: Handle, number: u8, now: Nanos) {
+    pub(super) fn admit(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
         let (index, kind) = (self.jobs[id].instance, self.jobs[id].request.kind);
-        let service = &mut self.services[usize::from(number)];
+        let service = &mut self.services[service_id];
         service.admitted.count(kind);
         let (spec, instance) = (&service.spec.fleet, &mut service.fleet.instances[index as usize]);
         let crashes = instance.backlog() >= spec.crash_above.0;
@@ -23,21 +23,21 @@ impl Server {
             return self.begin(id, now);
         }
         if instance.free_workers() == 0 && instance.queue.waiting() >= spec.queue.places.0 {
-            if spec.queue.order == Order::Priority && self.displace(id, number, now) {
+            if spec.queue.order == Order::Priority && self.displace(id, service_id, now) {
                 return;
             }
-            return self.refuse_for_want_of_room(id, number, now);
+            return self.refuse_for_want_of_room(id, service_id, now);
         }
-        self.enqueue(id, number, now);
+        self.enqueue(id, service_id, now);
         if crashes {
-            self.crash(number, index, now);
+            self.crash(service_id, index, now);
         }
     }
 
     #[inline(always)]
-    fn enqueue(&mut self, id: Handle, number: u8, now: Nanos) {
+    fn enqueue(&mut self, id: Handle, service_id: ServiceId, now: Nanos) {
         let job = &mut self.jobs[id];
-        let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
+        let Service { spec, fleet, .. } = &mut self.services[service_id];
         let (spec, queue) = (&spec.fleet.queue, &mut fleet.instances[job.instance as usize].queue);
         job.state = JobState::Queued { since: now };
         fleet.queued += 1;
@@ -46,14 +46,19 @@ impl Server {
             queue.rank_newest(self.settings.priority(job.request.kind));
         }
         if timeout != Nanos::NEVER {
-            let queue = 2 * usize::from(number) + usize::from(Some(timeout) == spec.codel_target);
+            let queue = 2 * service_id.index() + usize::from(Some(timeout) == spec.codel_target);
             self.queue_timeouts.push(queue, now + timeout, id, |id| is_queued(self.jobs.get(id)));
         }
     }
 
     #[inline(always)]
-    pub(super) fn refuse_for_want_of_room(&mut self, id: Handle, number: u8, now: Nanos) {
-        let service = &mut self.services[usize::from(number)];
+    pub(super) fn refuse_for_want_of_room(
+        &mut self,
+        id: Handle,
+        service_id: ServiceId,
+        now: Nanos,
+    ) {
+        let service = &mut self.services[service_id];
         service.tally.queue_full += 1;
         let reply = &mut service.overloaded(&self.jobs[id], now);
         self.refuse(id, reply, now);
@@ -61,21 +66,20 @@ impl Server {
 
     /// Gives a job the place of a less important one in a full queue, if there is one.
     #[inline(never)]
-    fn displace(&mut self, id: Handle, number: u8, now: Nanos) -> bool {
+    fn displace(&mut self, id: Handle, service_id: ServiceId, now: Nanos) -> bool {
         let job = &self.jobs[id];
-        let instance =
-            &mut self.services[usize::from(number)].fleet.instances[job.instance as usize];
+        let instance = &mut self.services[service_id].fleet.instances[job.instance as usize];
         let priority = self.settings.priority(job.request.kind);
         let Some(other) = instance.queue.displace(priority, |id| is_queued(self.jobs.get(*id)))
         else {
             return false;
         };
-        self.enqueue(id, number, now);
+        self.enqueue(id, service_id, now);
         if self.jobs[other].stage == Stage::Probe {
             self.end_probe(other, false, now);
         } else {
             self.leave_queue(other, now);
-            self.refuse_for_want_of_room(other, number, now);
+            self.refuse_for_want_of_room(other, service_id, now);
         }
         true
     }
@@ -83,7 +87,7 @@ impl Server {
     pub(super) fn time_out_of_queue(&mut self, now: Nanos) {
         if let Some(id) = self.queue_timeouts.pop(now, |id| is_queued(self.jobs.get(id))) {
             let job = &self.jobs[id];
-            let service = &mut self.services[usize::from(job.service)];
+            let service = &mut self.services[job.service];
             service.tally.queue_timeouts += 1;
             let reply = &mut service.overloaded(job, now);
             self.leave_queue(id, now);
@@ -93,16 +97,16 @@ impl Server {
 
     /// Gives every free worker something to do: the overhead that is owed first, then the queue.
     #[inline(always)]
-    pub(super) fn start_work(&mut self, number: u8, index: u32, now: Nanos) {
-        let instance = &self.services[usize::from(number)].fleet.instances[index as usize];
+    pub(super) fn start_work(&mut self, service_id: ServiceId, index: u32, now: Nanos) {
+        let instance = &self.services[service_id].fleet.instances[index as usize];
         if instance.queue.waiting() > 0 || !instance.overhead_owed.is_zero() {
-            self.take_waiting_work(number, index, now);
+            self.take_waiting_work(service_id, index, now);
         }
     }
 
-    fn take_waiting_work(&mut self, number: u8, index: u32, now: Nanos) {
+    fn take_waiting_work(&mut self, service_id: ServiceId, index: u32, now: Nanos) {
         loop {
-            let service = &mut self.services[usize::from(number)];
+            let service = &mut self.services[service_id];
             let (spec, instance) =
                 (&service.spec.fleet, &mut service.fleet.instances[index as usize]);
             if instance.free_workers() == 0 {
@@ -110,7 +114,7 @@ impl Server {
             }
             if !instance.overhead_owed.is_zero() {
                 let generation = instance.generation;
-                let done = Timer::OverheadDone { service: number, instance: index, generation };
+                let done = Timer::OverheadDone { service: service_id, instance: index, generation };
                 self.timers.set(now + service.fleet.start_overhead(index, now), done);
                 continue;
             }
@@ -137,7 +141,7 @@ impl Server {
     #[inline]
     fn begin(&mut self, id: Handle, now: Nanos) {
         let job = &mut self.jobs[id];
-        let service = &mut self.services[usize::from(job.service)];
+        let service = &mut self.services[job.service];
         let (request, index) = (&job.request, job.instance);
         if request.idempotent {
             if self.effects.is_done(request.call) {
@@ -176,11 +180,11 @@ impl Server {
     #[inline]
     pub(super) fn end_own_work(&mut self, id: Handle, now: Nanos) {
         let job = &self.jobs[id];
-        let Service { spec, edges, .. } = &self.services[usize::from(job.service)];
+        let Service { spec, uses, .. } = &self.services[job.service];
         let reply = &mut if self.draws_error(job) {
             Reply::error(500, ErrorCode::Internal, spec.layer(job.service, Layer::Backend))
         } else if let JobState::Serving { since } = job.state
-            && (!edges.is_empty() || job.cache == CacheUse::Waits)
+            && (!uses.is_empty() || job.cache == CacheUse::Waits)
         {
             return self.call_dependencies(id, now - since, now);
         } else {
@@ -191,7 +195,7 @@ impl Server {
 
     #[inline(always)]
     pub(super) fn draws_error(&self, job: &Job) -> bool {
-        let fleet = &self.services[usize::from(job.service)].spec.fleet;
+        let fleet = &self.services[job.service].spec.fleet;
         let error_rate = fleet.error_rate(fleet.work_for(job.request.kind), job.instance);
         error_rate > 0.0 && job.request.rng.on(Purpose::Error).unit() < error_rate
     }
@@ -207,7 +211,7 @@ impl Server {
     ) {
         let job = &self.jobs[id];
         let (succeeded, has_caller) = (reply.outcome.is_success(), self.has_caller(job));
-        let is_backend = self.services[usize::from(job.service)].spec.role == Role::Backend;
+        let is_backend = self.services[job.service].spec.role == Role::Backend;
         let wanted = has_caller && (is_backend || self.is_wanted(job));
         let Job { instance, service, state, .. } = *job;
         if job.cache == CacheUse::LoadsForAll {
@@ -215,8 +219,7 @@ impl Server {
         }
         let mut spent = self.free_worker(service, instance, state, now);
         let Job { ref request, cache: cache_use, load, .. } = self.jobs[id];
-        let Service { spec, fleet, tally, cache, loads_misses, .. } =
-            &mut self.services[usize::from(service)];
+        let Service { spec, fleet, tally, cache, loads_misses, .. } = &mut self.services[service];
         tally.served += 1;
         tally.served_abandoned += u64::from(!wanted);
         if succeeded && is_backend && self.effects.mark(request.call) {
@@ -283,7 +286,7 @@ impl Server {
     pub(super) fn cut_short(&mut self, id: Handle, reply: &mut Reply, now: Nanos) {
         let Job { request, instance, service, state, cache, .. } = self.jobs[id];
         if cache == CacheUse::LoadsForAll {
-            let layer = self.services[usize::from(service)].spec.layer(service, Layer::Backend);
+            let layer = self.services[service].spec.layer(service, Layer::Backend);
             self.end_load(id, Some(Reply::error(500, ErrorCode::Internal, layer)), false, now);
         }
         if let JobState::Calling(dependencies) = state {
@@ -293,7 +296,7 @@ impl Server {
             JobState::Queued { .. } => self.leave_queue(id, now),
             JobState::Serving { .. } | JobState::Calling(_) => {
                 let spent = self.free_worker(service, instance, state, now);
-                self.services[usize::from(service)].fleet.wasted += spent;
+                self.services[service].fleet.wasted += spent;
                 if let Some(commands) = &mut self.upstream {
                     commands.push(UpstreamCommand::Cancel { job: id });
                 }
@@ -309,10 +312,10 @@ impl Server {
         self.finish(id, reply, now);
     }
 
-    fn answer_followers(&mut self, service: u8, call: u32, reply: &Reply, now: Nanos) {
+    fn answer_followers(&mut self, service: ServiceId, call: u32, reply: &Reply, now: Nanos) {
         for follower in self.effects.followers.remove(&call).unwrap_or_default() {
             if self.jobs.contains(follower) {
-                let tally = &mut self.services[usize::from(service)].tally;
+                let tally = &mut self.services[service].tally;
                 tally.replayed += u64::from(reply.outcome.is_success());
                 self.finish(follower, &mut { *reply }, now);
             }
@@ -321,8 +324,14 @@ impl Server {
 
     /// Returns the nanoseconds of the job's own work.
     #[inline(always)]
-    fn free_worker(&mut self, service: u8, instance: u32, state: JobState, now: Nanos) -> f64 {
-        let fleet = &mut self.services[usize::from(service)].fleet;
+    fn free_worker(
+        &mut self,
+        service: ServiceId,
+        instance: u32,
+        state: JobState,
+        now: Nanos,
+    ) -> f64 {
+        let fleet = &mut self.services[service].fleet;
         let own_work = match state {
             JobState::Serving { since } => now - since,
             JobState::Calling(handle) => {
@@ -339,7 +348,7 @@ impl Server {
 
     fn leave_queue(&mut self, id: Handle, now: Nanos) {
         let job = &mut self.jobs[id];
-        let service = &mut self.services[usize::from(job.service)];
+        let service = &mut self.services[job.service];
         service.count_dequeued(std::mem::replace(&mut job.state, JobState::Moving), now);
         let queue = &mut service.fleet.instances[job.instance as usize].queue;
         queue.one_left(|id| is_queued(self.jobs.get(*id)));

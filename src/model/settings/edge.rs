@@ -2,13 +2,12 @@
 
 use crate::model::caller::CallPolicy;
 use crate::policy::outcome::Pattern;
-use crate::units::{Dist, Nanos, Size};
+use crate::units::{Dist, Nanos, ServiceId, Size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EdgeSpec {
     pub name: String,
-    /// The service called, by its place in the settings.
-    pub to: u8,
+    pub to: ServiceId,
     pub on: Trigger,
     /// The kinds of request that need it; all, if absent.
     pub kinds: Option<Vec<u8>>,
@@ -62,7 +61,7 @@ pub enum Strip {
 
 impl EdgeSpec {
     /// A proxy's edge: every request goes along it once, and every reply is relayed.
-    pub fn proxy(to: u8, call: CallPolicy) -> Self {
+    pub fn proxy(to: ServiceId, call: CallPolicy) -> Self {
         Self {
             name: "upstream".into(),
             to,

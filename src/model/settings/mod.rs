@@ -20,7 +20,7 @@ pub use crate::policy::cache::CacheSpec;
 use crate::policy::limit::{LimitKey, LimitSpec};
 pub use crate::policy::priority::Priority;
 use crate::policy::refusal::RefusalSpec;
-use crate::units::Dist;
+use crate::units::{Dist, Id, ServiceId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -45,7 +45,7 @@ pub struct MaintenanceSpec {
 /// Services that call one another in a ring.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cycle {
-    pub services: Vec<usize>,
+    pub services: Vec<ServiceId>,
     /// The edge of the last service that leads back to the first.
     pub edge: usize,
 }
@@ -89,15 +89,24 @@ impl Settings {
     }
 
     pub fn hops(&self) -> &[ServiceSpec] {
-        &self.services[..self.backend_index()]
+        &self.services[..self.backend_id().index()]
     }
 
-    pub fn backend_index(&self) -> usize {
-        self.services.iter().take_while(|service| service.role == Role::Hop).count()
+    pub fn backend_id(&self) -> ServiceId {
+        ServiceId::new(self.services.iter().take_while(|service| service.role == Role::Hop).count())
     }
 
     pub fn backend(&self) -> &ServiceSpec {
-        &self.services[self.backend_index()]
+        &self.services[self.backend_id()]
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = (ServiceId, &ServiceSpec)> + Clone {
+        ServiceId::enumerate(&self.services)
+    }
+
+    /// The backend and its dependencies: all services but the hops.
+    pub fn working_services(&self) -> impl Iterator<Item = (ServiceId, &ServiceSpec)> + Clone {
+        self.services().skip(self.hops().len())
     }
 
     /// Every edge, with the service that has it.
@@ -127,8 +136,7 @@ impl Settings {
         let mut most = vec![1; self.services.len()];
         for at in self.callees_first().unwrap_or_default() {
             let service = &self.services[at];
-            let along =
-                |edge: &EdgeSpec| edge.most_attempts().saturating_mul(most[usize::from(edge.to)]);
+            let along = |edge: &EdgeSpec| edge.most_attempts().saturating_mul(most[edge.to]);
             let onward = service.uses.iter().map(along).fold(0, u64::saturating_add).max(1);
             most[at] = onward.saturating_mul(service.balancer.call.max_attempts().into());
         }
@@ -136,24 +144,29 @@ impl Settings {
     }
 
     /// The services, each after all that it calls.
-    pub fn callees_first(&self) -> Result<Vec<usize>, Cycle> {
+    pub fn callees_first(&self) -> Result<Vec<ServiceId>, Cycle> {
         let mut order = Vec::new();
-        for service in 0..self.services.len() {
+        for service in ServiceId::all(self.services.len()) {
             self.visit(service, &mut Vec::new(), &mut order)?;
         }
         Ok(order)
     }
 
-    fn visit(&self, at: usize, path: &mut Vec<usize>, order: &mut Vec<usize>) -> Result<(), Cycle> {
+    fn visit(
+        &self,
+        at: ServiceId,
+        path: &mut Vec<ServiceId>,
+        order: &mut Vec<ServiceId>,
+    ) -> Result<(), Cycle> {
         if order.contains(&at) {
             return Ok(());
         }
         path.push(at);
         for (edge, spec) in self.services[at].uses.iter().enumerate() {
-            if let Some(start) = path.iter().position(|service| *service == usize::from(spec.to)) {
+            if let Some(start) = path.iter().position(|service| *service == spec.to) {
                 return Err(Cycle { services: path.split_off(start), edge });
             }
-            self.visit(spec.to.into(), path, order)?;
+            self.visit(spec.to, path, order)?;
         }
         order.extend(path.pop());
         Ok(())

@@ -12,7 +12,7 @@ use crate::policy::queue::QueueSpec;
 use crate::policy::refusal::RefusalSpec;
 use crate::policy::reply::Layer;
 use crate::policy::restart::RestartBackoff;
-use crate::units::{Dist, Nanos, Size};
+use crate::units::{Dist, Nanos, ServiceId, Size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceSpec {
@@ -43,8 +43,8 @@ impl ServiceSpec {
 
     /// What one part of it is called in a reply. Only the backend's parts have names of their own.
     #[inline]
-    pub fn layer(&self, index: u8, part: Layer) -> Layer {
-        if self.role == Role::Backend { part } else { Layer::Service(index) }
+    pub fn layer(&self, id: ServiceId, part: Layer) -> Layer {
+        if self.role == Role::Backend { part } else { Layer::Service(id) }
     }
 
     pub fn calls_at_startup(&self) -> bool {

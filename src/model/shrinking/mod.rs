@@ -15,7 +15,7 @@ use self::amounts::Rounding;
 use self::cache::Skews;
 use super::settings::Settings;
 use super::timeline::{Action, Phase, ServiceAction, Timeline};
-use crate::units::Amount;
+use crate::units::{Amount, Id, ServiceId};
 
 #[derive(Debug)]
 pub struct Shrunk {
@@ -28,7 +28,7 @@ impl Timeline {
     /// With one in `divisor` of the calls.
     pub fn shrunk(&self, divisor: u32) -> Shrunk {
         let (divisor, rounding) = (f64::from(divisor), Rounding::default());
-        let services = 0..self.initial().services.len();
+        let services = ServiceId::all(self.initial().services.len());
         let merged: Vec<u32> = services.map(|it| services::merged(self, it, divisor)).collect();
         let (mut skews, mut traces) = (Skews::of(self), Vec::new());
         let mut of_phase = |phase: &Phase| {
@@ -42,12 +42,12 @@ impl Timeline {
                     Action::Burst { group, calls: amounts::count(calls, divisor), within }
                 }
                 Action::OnService(service, ServiceAction::Restart(Amount::Count(count))) => {
-                    let count = count.div_ceil(merged[usize::from(service)]);
+                    let count = count.div_ceil(merged[service]);
                     Action::OnService(service, ServiceAction::Restart(Amount::Count(count)))
                 }
                 Action::OnService(service, ServiceAction::Deploy(mut deploy)) => {
                     if let Amount::Count(count) = &mut deploy.batch {
-                        *count = count.div_ceil(merged[usize::from(service)]);
+                        *count = count.div_ceil(merged[service]);
                     }
                     Action::OnService(service, ServiceAction::Deploy(deploy))
                 }

@@ -8,14 +8,14 @@ use crate::model::settings::{FleetSpec, ServiceSpec, Settings};
 use crate::model::timeline::{Action, ServiceAction, Timeline};
 use crate::policy::coalesce::Coalesce;
 use crate::policy::limit::{LimitKey, Unit};
-use crate::units::{Nanos, Size};
+use crate::units::{Nanos, ServiceId, Size};
 
 /// Instances that are kept where they can fail one by one, so that a share of them still can.
 const LEAST_WATCHED: u32 = 10;
 
 /// How many of a service's instances make one of the copy's. Every number of instances in the
 /// timeline stays whole, and the workers are rounded as little as can be.
-pub fn merged(timeline: &Timeline, service: usize, divisor: f64) -> u32 {
+pub fn merged(timeline: &Timeline, service: ServiceId, divisor: f64) -> u32 {
     let (mut common, mut most) = (0, u32::MAX);
     for phase in &timeline.phases {
         let spec = &phase.settings.services[service];
@@ -23,7 +23,7 @@ pub fn merged(timeline: &Timeline, service: usize, divisor: f64) -> u32 {
         common = [fleet.count, fleet.down, fleet.degraded.count].into_iter().fold(common, gcd);
         for action in &phase.actions {
             match action {
-                Action::OnService(on, _) if usize::from(*on) != service => {}
+                Action::OnService(on, _) if *on != service => {}
                 Action::OnService(_, ServiceAction::Restart(amount)) => {
                     common = gcd(common, amount.of(fleet.count));
                 }
@@ -99,7 +99,7 @@ pub fn shrink(
         }
         for edge in &mut service.uses {
             shrink_call(&mut edge.call, divisors);
-            rounding.cap(&mut edge.pool.0, divisors.each / slower[usize::from(edge.to)]);
+            rounding.cap(&mut edge.pool.0, divisors.each / slower[edge.to]);
         }
         for limit in &mut service.limits {
             let mut each = divisor;
@@ -149,7 +149,7 @@ fn shrink_fleet(fleet: &mut FleetSpec, merged: u32, each: f64) {
 /// For each service, the time that it holds requests for each call, when nothing queues.
 fn times_held(settings: &Settings) -> Vec<f64> {
     let demand = Demand::at(settings, Nanos::ZERO);
-    let held = |(index, service): (usize, &ServiceSpec)| {
+    let held = |(index, service): (ServiceId, &ServiceSpec)| {
         let time = |kind| {
             let work = service.fleet.work_for(kind);
             work.service.mean().secs() * work.slowdown + demand.waits(index, kind)
@@ -160,5 +160,5 @@ fn times_held(settings: &Settings) -> Vec<f64> {
             held => held,
         }
     };
-    settings.services.iter().enumerate().map(held).collect()
+    settings.services().map(held).collect()
 }

@@ -2,10 +2,11 @@
 
 use super::canvas::{Area, Canvas, fitted, text_width};
 use super::{Chart, WIDTH};
-use crate::metrics::{Figures, Metric, Run, Scope, VariantRun};
+use crate::metrics::{Figures, GraphEdgeId, GraphServiceId, Metric, Run, Scope, VariantRun};
 use crate::model::clients::ClientTally;
 use crate::report::{table, words};
 use crate::study::Comparison;
+use crate::units::Id;
 
 pub(super) const BUSY: &str = "c2";
 pub(super) const WASTED: &str = "c4";
@@ -27,7 +28,7 @@ const RETRIED: f64 = 1.1;
 enum Node<'a> {
     /// The clients, or a hop.
     Plain(&'a str),
-    Service(usize),
+    Service(GraphServiceId),
     /// Keeps room for an edge that passes the column.
     Passing,
 }
@@ -99,7 +100,10 @@ fn connect<'a>(run: &Run, variant: &'a VariantRun) -> (Vec<Placed<'a>>, Vec<Link
         front.zip(0..).map(|(name, at)| placed(Node::Plain(name), at)).collect();
     let first = nodes.len();
     nodes.extend(
-        (0..).zip(graph.depths()).map(|(at, depth)| placed(Node::Service(at), first + depth)),
+        (0..)
+            .map(GraphServiceId)
+            .zip(graph.depths())
+            .map(|(at, depth)| placed(Node::Service(at), first + depth)),
     );
 
     // A layer's count is of the attempts that the one before it sent.
@@ -117,14 +121,16 @@ fn connect<'a>(run: &Run, variant: &'a VariantRun) -> (Vec<Placed<'a>>, Vec<Link
         dashed: false,
     };
     let mut links: Vec<_> = (0..first).map(in_front).collect();
-    let ends = |at: usize| (graph.edges[at].from, graph.edges[at].to);
-    for number in 0..graph.edges.len() {
+    let ends = |at: GraphEdgeId| (graph.edges[at].from, graph.edges[at].to);
+    for number in GraphEdgeId::all(graph.edges.len()) {
         // Edges that join the same two services are drawn as one.
-        let alike = Vec::from_iter((0..graph.edges.len()).filter(|at| ends(*at) == ends(number)));
+        let alike = Vec::from_iter(
+            GraphEdgeId::all(graph.edges.len()).filter(|at| ends(*at) == ends(number)),
+        );
         if alike[0] != number {
             continue;
         }
-        let (from, to) = (first + ends(number).0, first + ends(number).1);
+        let (from, to) = (first + ends(number).0.index(), first + ends(number).1.index());
         let mut through = vec![from];
         for column in nodes[from].column + 1..nodes[to].column {
             through.push(nodes.len());
@@ -232,12 +238,12 @@ fn draw_node(canvas: &mut Canvas, placed: &Placed, variant: &VariantRun, figures
     let mark = if is_bottleneck { "bottleneck" } else { "" };
     canvas.text(inner, top + 17.0, "heading", &fitted(name, room - text_width(mark)));
     canvas.text(inner + room, top + 17.0, "end", mark);
-    let told = |metric: Metric| {
+    let phrase = |metric: Metric| {
         let share =
             figures.get(metric).filter(|share| *share >= 0.005 || metric == Metric::BusyShare)?;
         Some(format!("{:.0}% {}", share * 100.0, metric.label()))
     };
-    let [busy, waiting] = [Metric::BusyShare, Metric::BlockedShare].map(told);
+    let [busy, waiting] = [Metric::BusyShare, Metric::BlockedShare].map(phrase);
     let load = Vec::from_iter(busy.into_iter().chain(waiting)).join(", ");
     canvas.text(
         inner,

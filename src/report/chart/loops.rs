@@ -5,9 +5,9 @@ use super::canvas::{Canvas, Plot};
 use super::events::Events;
 use super::time::{Columns, first_seed};
 use super::{Chart, line_style};
-use crate::metrics::{Run, VariantRun};
+use crate::metrics::{GraphServiceId, Run, VariantRun};
 use crate::report::table;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos};
 
 const MOST_PANELS: usize = 12;
 
@@ -20,9 +20,11 @@ enum Level {
 impl Level {
     fn at(self, variant: &VariantRun, service: &str, bin: usize) -> Option<f64> {
         let (instances, limit) = match variant.plan.graph.service(service)? {
-            0 => variant.series.server.get(bin).map(|it| (it.backends_up, it.adaptive_limit))?,
+            GraphServiceId::BACKEND => {
+                variant.series.server.get(bin).map(|it| (it.backends_up, it.adaptive_limit))?
+            }
             at => {
-                let row = variant.series.services.get(bin)?.get(at)?;
+                let row = variant.series.services.get(bin)?.get(at.index())?;
                 (row.stats.peak_instances, row.adaptive_limit)
             }
         };

@@ -8,9 +8,9 @@ use super::events::Events;
 use super::graph::{BUSY, WAITING, WASTED};
 use super::time::{Columns, first_seed};
 use super::{Chart, line_style};
-use crate::metrics::{Run, ServiceBin, ServiceUse, VariantRun};
+use crate::metrics::{GraphServiceId, Run, ServiceBin, ServiceUse, VariantRun};
 use crate::report::table;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos};
 
 /// Further variants are left out of the chart of workers, which would grow too long to read.
 const MOST_PANELS: usize = 48;
@@ -18,10 +18,16 @@ const HEIGHT: f64 = 70.0;
 
 fn rows(
     variant: &VariantRun,
-    service: usize,
+    service: GraphServiceId,
     bins: Range<usize>,
 ) -> impl Iterator<Item = &ServiceBin> {
-    variant.series.services.get(bins).into_iter().flatten().filter_map(move |bin| bin.get(service))
+    variant
+        .series
+        .services
+        .get(bins)
+        .into_iter()
+        .flatten()
+        .filter_map(move |bin| bin.get(service.index()))
 }
 
 fn charted(run: &Run) -> Vec<&VariantRun> {
@@ -64,7 +70,7 @@ pub fn workers(run: &Run) -> Option<Chart> {
             it.text(8.0, 22.0, "heading", &table::marked_name(run, variant))
         });
         let areas = canvas.panels_of(services.len(), columns_for(names.len()), HEIGHT);
-        for ((number, service), area) in services.iter().enumerate().zip(areas) {
+        for ((number, service), area) in GraphServiceId::enumerate(services).zip(areas) {
             let columns = Columns::new(run, variant, area.width, Nanos::ZERO);
             let steps = |level: fn(&ServiceUse) -> Option<f64>| -> Vec<_> {
                 let of =

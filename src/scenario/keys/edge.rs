@@ -12,6 +12,7 @@ use crate::scenario::error::Result;
 use crate::scenario::field::{KeyType, keys};
 use crate::scenario::key_types::*;
 use crate::scenario::tree::{Entry, Node};
+use crate::units::ServiceId;
 
 pub type Uses = Named<EdgeKeys, { bounds::EDGES }>;
 
@@ -45,8 +46,8 @@ key_types! {
     OnFailure(Shape::Form(FailureKind::VARIANTS)) -> Self = |entry| on_failure(entry);
 }
 
-/// `services` are the names of all that can be called, with their numbers.
-pub fn edge(keys: &EdgeKeys, services: &[(String, u8)], kinds: &Kinds) -> Result<EdgeSpec> {
+/// `services` are the names of all that can be called.
+pub fn edge(keys: &EdgeKeys, services: &[(String, ServiceId)], kinds: &Kinds) -> Result<EdgeSpec> {
     let name = keys.table.name.clone();
     let to = keys.to.optional()?.unwrap_or_else(|| name.clone());
     let (_, to) = *services.iter().find(|service| service.0 == to).ok_or_else(|| {

@@ -10,6 +10,7 @@ use crate::scenario::error::{Place, Result};
 use crate::scenario::field::{Field, KeyType, keys};
 use crate::scenario::key_types::*;
 use crate::scenario::tree::Node;
+use crate::units::ServiceId;
 
 keys! {
     EventKeys("event", Role::Switched("at")) {
@@ -67,7 +68,7 @@ pub struct Event {
 /// `base` is the settings before any event.
 pub fn event(keys: &EventKeys, base: &Settings) -> Result<Event> {
     let (at, over) = (keys.at.get()?, keys.over.get()?);
-    let service = service_number(&keys.on_server.service, base)?;
+    let service = service_id(&keys.on_server.service, base)?;
     let on_server = server_actions(&keys.on_server, &base.services[service])?;
     if on_server.is_empty() && keys.on_server.service.is_set() {
         let error =
@@ -80,7 +81,7 @@ pub fn event(keys: &EventKeys, base: &Settings) -> Result<Event> {
     });
     let lasts = lengths.fold(over, Nanos::max);
     let mut actions =
-        Vec::from_iter(on_server.into_iter().map(|it| Action::OnService(service as u8, it)));
+        Vec::from_iter(on_server.into_iter().map(|it| Action::OnService(service, it)));
     for burst in keys.burst.get()? {
         let group = group_number(&base.groups, &burst.key, &burst.key_place)?;
         if base.groups[usize::from(group)].handshake_kind().is_some() {
@@ -111,12 +112,12 @@ pub fn event(keys: &EventKeys, base: &Settings) -> Result<Event> {
     Ok(Event { name, place, at, until, over, lasts, set, actions, fault })
 }
 
-fn service_number(key: &Field<String>, base: &Settings) -> Result<usize> {
-    let (name, first) = (key.get()?, base.backend_index());
-    let names = || base.services[first..].iter().map(|service| service.name.as_str());
+fn service_id(key: &Field<String>, base: &Settings) -> Result<ServiceId> {
+    let name = key.get()?;
+    let names = || base.working_services().map(|(_, service)| service.name.as_str());
     let unknown =
         || key.error(format!("there is no service named `{name}`")).suggest(&name, names());
-    Ok(first + names().position(|known| known == name).ok_or_else(unknown)?)
+    Ok(base.working_services().find(|(_, service)| service.name == name).ok_or_else(unknown)?.0)
 }
 
 fn server_actions(keys: &ServerActionKeys, service: &ServiceSpec) -> Result<Vec<ServiceAction>> {

@@ -14,6 +14,7 @@ use crate::policy::refusal::RefusalSpec;
 use crate::scenario::error::Result;
 use crate::scenario::field::keys;
 use crate::scenario::key_types::*;
+use crate::units::ServiceId;
 
 keys! {
     HopKeys("hop", Role::Plain) {
@@ -63,8 +64,13 @@ key_types! {
     });
 }
 
-/// `next` is the number of the service behind it.
-pub fn hop(keys: &HopKeys, next: u8, groups: &[GroupSpec], kinds: &Kinds) -> Result<ServiceSpec> {
+/// `next` is the service behind it.
+pub fn hop(
+    keys: &HopKeys,
+    next: ServiceId,
+    groups: &[GroupSpec],
+    kinds: &Kinds,
+) -> Result<ServiceSpec> {
     let name = keys.table.name.clone();
     if ["origin", "balancer", "backend"].contains(&name.as_str()) {
         let error = keys.table.place.error(format!("`{name}` is the name of a built-in layer"));

@@ -11,6 +11,7 @@ use crate::scenario::error::Result;
 use crate::scenario::field::{Field, keys};
 use crate::scenario::key_types::*;
 use crate::units::text::grouped;
+use crate::units::{Id, ServiceId};
 
 keys! {
     ServiceKeys("service", Role::Plain) {
@@ -35,8 +36,11 @@ pub fn add_services(
     groups: &[GroupSpec],
     kinds: &Kinds,
 ) -> Result<()> {
-    let names: Vec<_> =
-        tables.iter().map(|it| it.fleet.table.name.clone()).zip(all.len() as u8..).collect();
+    let names: Vec<_> = tables
+        .iter()
+        .map(|it| it.fleet.table.name.clone())
+        .zip((all.len()..).map(ServiceId::new))
+        .collect();
     for ServiceTables { role, fleet: keys, limits: limit_keys, balancer: balancer_keys } in tables {
         let name = keys.table.name.clone();
         if all.iter().any(|other| other.name == name) {
@@ -86,9 +90,9 @@ fn check_triggers(keys: &BackendKeys, service: &ServiceSpec) -> Result<()> {
 
 /// Refuses a cycle, and a graph that is too deep or turns one request into too many.
 pub fn check_graph(tables: &[ServiceTables], settings: &Settings) -> Result<()> {
-    let (backend, services) = (settings.backend_index(), &settings.services);
-    let keys_of = |service: usize, edge: usize| -> Result<EdgeKeys> {
-        Ok(tables[service - backend].fleet.uses.get()?.swap_remove(edge))
+    let (backend, services) = (settings.backend_id(), &settings.services);
+    let keys_of = |service: ServiceId, edge: usize| -> Result<EdgeKeys> {
+        Ok(tables[service.index() - backend.index()].fleet.uses.get()?.swap_remove(edge))
     };
     let order = settings.callees_first().or_else(|Cycle { services: ring, edge }| {
         let names = ring.iter().chain(&ring[..1]).map(|service| services[*service].name.as_str());
@@ -100,7 +104,7 @@ pub fn check_graph(tables: &[ServiceTables], settings: &Settings) -> Result<()> 
     let (mut depths, requests) = (vec![0; services.len()], settings.most_requests());
     for at in order.into_iter().filter(|at| *at >= backend) {
         for (place, edge) in services[at].uses.iter().enumerate() {
-            let to = usize::from(edge.to);
+            let to = edge.to;
             depths[at] = depths[at].max(depths[to] + 1);
             if to == backend {
                 let error =
@@ -118,7 +122,7 @@ pub fn check_graph(tables: &[ServiceTables], settings: &Settings) -> Result<()> 
             let help = "`fanout`, `times` and `max_attempts` multiply down the graph: lower some";
             let cost = |edge: &usize| {
                 let edge = &services[at].uses[*edge];
-                edge.most_attempts().saturating_mul(requests[usize::from(edge.to)])
+                edge.most_attempts().saturating_mul(requests[edge.to])
             };
             let costliest = (0..services[at].uses.len()).max_by_key(cost).unwrap_or(0);
             return Err(keys_of(at, costliest)?.table.place.error(message).help(help));

@@ -18,6 +18,7 @@ use crate::scenario::bounds;
 use crate::scenario::error::Result;
 use crate::scenario::field::keys;
 use crate::scenario::key_types::*;
+use crate::units::ServiceId;
 use crate::units::text::grouped;
 
 keys! {
@@ -51,7 +52,7 @@ pub fn settings(keys: &SystemKeys, traces: &Traces) -> Result<Settings> {
     let kinds = Kinds::read(&keys.requests)?;
     let groups =
         clients.iter().map(|keys| group(keys, &kinds, traces)).collect::<Result<Vec<_>>>()?;
-    let hops = server.hops.get()?.into_iter().zip(1..);
+    let hops = server.hops.get()?.into_iter().zip((1..).map(ServiceId));
     let hops = hops.map(|(keys, next)| hop(&keys, next, &groups, &kinds));
     let mut services = hops.collect::<Result<Vec<_>>>()?;
     let (backend, others) = (server.backend.get()?, server.services.get()?);
@@ -108,15 +109,13 @@ fn check_spread(keys: &ServerKeys, tables: &[ServiceTables], settings: &Settings
         Err(keys.retry_after.error("\"spread\" needs a rate to pace clients at").help(help))
     };
     let demand = LazyCell::new(|| Demand::at(settings, Nanos::ZERO));
-    let (backend, maintenance) = (settings.backend_index(), keys.maintenance.get()?);
-    let own = tables.iter().zip(&settings.services[backend..]).zip(backend..).flat_map(
-        |((keys, spec), at)| {
-            [
-                (&keys.balancer.refusal, &spec.balancer.refusal, at),
-                (&keys.fleet.refusal, &spec.fleet.refusal, at),
-            ]
-        },
-    );
+    let (backend, maintenance) = (settings.backend_id(), keys.maintenance.get()?);
+    let own = tables.iter().zip(settings.working_services()).flat_map(|(keys, (at, spec))| {
+        [
+            (&keys.balancer.refusal, &spec.balancer.refusal, at),
+            (&keys.fleet.refusal, &spec.fleet.refusal, at),
+        ]
+    });
     for (keys, refusal, at) in
         own.chain([(&maintenance.refusal, &settings.maintenance.refusal, backend)])
     {
@@ -132,7 +131,7 @@ fn check_spread(keys: &ServerKeys, tables: &[ServiceTables], settings: &Settings
     }
     let hops = keys.hops.get()?;
     let layers = hops.iter().map(|hop| &hop.limits).chain(tables.iter().map(|it| it.limits));
-    for (at, (layer, service)) in layers.zip(&settings.services).enumerate() {
+    for (layer, (at, service)) in layers.zip(settings.services()) {
         for (keys, limit) in layer.get()?.iter().zip(&service.limits) {
             let latency = || demand.latency(service, at, limit.kinds.as_deref());
             if spreads(&limit.refusal) && limit.rule.capacity(latency()).is_none() {
@@ -146,7 +145,7 @@ fn check_spread(keys: &ServerKeys, tables: &[ServiceTables], settings: &Settings
 
 /// Tries multiply from layer to layer, and may all fall at one instant.
 fn check_tries(keys: &ServerKeys, settings: &Settings) -> Result<()> {
-    if settings.most_requests()[0] <= bounds::TRIES_OVER_ALL_LAYERS {
+    if settings.most_requests()[ServiceId::ENTRY] <= bounds::TRIES_OVER_ALL_LAYERS {
         return Ok(());
     }
     let limit = grouped(bounds::TRIES_OVER_ALL_LAYERS);

@@ -50,10 +50,10 @@ fn means_to_hold(group: &GroupSpec) -> bool {
 }
 
 fn on_backend(variant: &Variant) -> impl Iterator<Item = ServiceAction> {
-    let backend = variant.settings().backend_index();
+    let backend = variant.settings().backend_id();
     let actions = variant.timeline.phases.iter().flat_map(|phase| &phase.actions);
     actions.filter_map(move |action| match *action {
-        Action::OnService(service, action) if usize::from(service) == backend => Some(action),
+        Action::OnService(service, action) if service == backend => Some(action),
         _ => None,
     })
 }
@@ -79,7 +79,7 @@ fn unfinished_deploys(variant: &Variant) -> Vec<Lint> {
             let Action::OnService(service, ServiceAction::Deploy(deploy)) = action else {
                 continue;
             };
-            let service = &phase.settings.services[usize::from(*service)];
+            let service = &phase.settings.services[*service];
             let ends = phase.at + deploy.length(&service.fleet);
             if ends >= duration {
                 let problem = format!(

@@ -14,7 +14,7 @@ pub fn lints(settings: &Settings) -> Vec<Lint> {
     let demand =
         std::cell::LazyCell::new(|| Demand::with_misses(settings, Nanos::ZERO, |_, _| 1.0));
     let mut lints = Vec::new();
-    for (at, service) in settings.services.iter().enumerate() {
+    for (at, service) in settings.services() {
         for limit in service.limits.iter().filter(|it| it.unit == Unit::Cost && !it.dry_run) {
             let includes =
                 |some: &Option<Vec<u8>>, one| some.as_ref().is_none_or(|it| it.contains(&one));

@@ -14,6 +14,7 @@ use crate::policy::retry::OnHint;
 use crate::scenario::refusers::{Part, Refuser, refusers};
 use crate::scenario::variant::Variant;
 use crate::units::text::grouped;
+use crate::units::{Id, ServiceId};
 
 const REMEDY: &str = "set retry_after to a range or \"spread\", or give the clients hint_jitter";
 
@@ -106,7 +107,7 @@ fn sources(refuser: &Refuser, settings: &Settings) -> Vec<Source> {
         Part::Limit(limit) => {
             let hop = settings.hops().iter().position(|hop| refuser.keys.starts_with(&hop.keys()));
             let own = if limit.per_replica { Layer::Backend } else { Layer::Origin };
-            let layer = hop.map_or(own, |at| Layer::Service(at as u8));
+            let layer = hop.map_or(own, |at| Layer::Service(ServiceId::new(at)));
             one(limit.rule.properties(limit.key).code, layer)
         }
     }

@@ -13,7 +13,6 @@ mod timeouts;
 mod warning;
 
 pub use no_effect::no_effect;
-pub use queues::longest_wait_for;
 pub use warning::{Lint, LintKind};
 
 use super::variant::Variant;

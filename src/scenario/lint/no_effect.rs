@@ -34,8 +34,8 @@ pub fn no_effect(variant: &Variant) -> Vec<Lint> {
         ));
     }
     let settings = variant.settings();
-    for (number, service) in settings.services.iter().enumerate().skip(1) {
-        if settings.edges().all(|(_, edge)| usize::from(edge.to) != number) {
+    for (number, service) in settings.services().skip(1) {
+        if settings.edges().all(|(_, edge)| edge.to != number) {
             lints.push(lint(
                 &service.keys(),
                 "is called by no service",
@@ -43,7 +43,7 @@ pub fn no_effect(variant: &Variant) -> Vec<Lint> {
             ));
         }
     }
-    for (number, service) in settings.services.iter().enumerate() {
+    for (number, service) in settings.services() {
         let never_ejects = |it: &Settings| {
             let (fleet, balancer) = (&it.services[number].fleet, &it.services[number].balancer);
             let most = fleet.autoscale.as_ref().map_or(0, |it| it.max).max(fleet.count);

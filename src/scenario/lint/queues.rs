@@ -6,27 +6,30 @@ use crate::model::settings::{Abandoned, CallPolicy, EdgeSpec, ServiceSpec, Setti
 use crate::policy::limit::{LimitKey, LimitRule, LimitSpec};
 use crate::policy::queue::Order;
 use crate::units::text::seconds;
-use crate::units::{Nanos, Size};
+use crate::units::{Nanos, ServiceId, Size};
 
 pub fn lints(settings: &Settings) -> Vec<Lint> {
-    let of_service = |at| {
+    let of_service = |(at, _)| {
         let pools = unbounded_pool_waits(settings, at);
         pools.chain(short_timeout(settings, at)).chain(long_queue(settings, at))
     };
-    (settings.backend_index()..settings.services.len()).flat_map(of_service).collect()
+    settings.working_services().flat_map(of_service).collect()
 }
 
-/// The edges that lead to a service, each with the place of its own.
-fn callers(settings: &Settings, service: usize) -> impl Iterator<Item = (usize, &EdgeSpec)> {
-    let all = settings.services.iter().enumerate();
-    let edges = all.flat_map(|(at, spec)| spec.uses.iter().map(move |edge| (at, edge)));
-    edges.filter(move |(_, edge)| usize::from(edge.to) == service)
+/// The edges that lead to a service, each with the service that has it.
+fn callers(
+    settings: &Settings,
+    service: ServiceId,
+) -> impl Iterator<Item = (ServiceId, &EdgeSpec)> {
+    let edges =
+        settings.services().flat_map(|(at, spec)| spec.uses.iter().map(move |edge| (at, edge)));
+    edges.filter(move |(_, edge)| edge.to == service)
 }
 
 /// The shortest time for which a direct caller waits for a service, and who then leaves, such as
 /// "clients leave". `None` if they all wait for ever.
-pub fn longest_wait_for(settings: &Settings, service: usize) -> Option<(Nanos, String)> {
-    if service == settings.backend_index() {
+pub fn longest_wait_for(settings: &Settings, service: ServiceId) -> Option<(Nanos, String)> {
+    if service == settings.backend_id() {
         return tightest_timeout(settings);
     }
     let wait = |policy: &CallPolicy| policy.timeout.min(policy.deadline);
@@ -57,7 +60,7 @@ fn tightest_timeout(settings: &Settings) -> Option<(Nanos, String)> {
 }
 
 /// Whether pools bound its queue: each connection is held until its request has been answered.
-fn is_pooled(settings: &Settings, service: usize) -> bool {
+fn is_pooled(settings: &Settings, service: ServiceId) -> bool {
     callers(settings, service).all(|(_, edge)| {
         edge.pool != Size::UNLIMITED && edge.call.timeout.min(edge.call.deadline) == Nanos::NEVER
     })
@@ -84,7 +87,7 @@ fn time_allowed(edge: &EdgeSpec) -> Option<Nanos> {
     Some(tries.min(deadline)).filter(|time| *time != Nanos::NEVER)
 }
 
-fn short_timeout(settings: &Settings, at: usize) -> Option<Lint> {
+fn short_timeout(settings: &Settings, at: ServiceId) -> Option<Lint> {
     let (service, (timeout, who)) = (&settings.services[at], longest_wait_for(settings, at)?);
     let needed = |edge: &&EdgeSpec| {
         !matches!(edge.on, Trigger::Startup(_))
@@ -103,14 +106,14 @@ fn short_timeout(settings: &Settings, at: usize) -> Option<Lint> {
     })
 }
 
-fn long_queue(settings: &Settings, at: usize) -> Option<Lint> {
+fn long_queue(settings: &Settings, at: ServiceId) -> Option<Lint> {
     let service = &settings.services[at];
     let (fleet, queue) = (&service.fleet, &service.fleet.queue);
     let (workers, (timeout, who)) = (fleet.workers.limit()?, longest_wait_for(settings, at)?);
     let is_plain = queue.order == Order::Fifo
         && queue.codel_target.is_none()
         && fleet.work.abandoned != Abandoned::Cancel;
-    if !is_plain || (at != settings.backend_index() && is_pooled(settings, at)) {
+    if !is_plain || (at != settings.backend_id() && is_pooled(settings, at)) {
         return None;
     }
     let caps = service.limits.iter().filter_map(|limit| most_held(limit, fleet.count));
@@ -143,7 +146,7 @@ fn most_held(limit: &LimitSpec, instances: u32) -> Option<u32> {
     Some(if limit.per_replica { most } else { most.div_ceil(instances.max(1)) })
 }
 
-fn unbounded_pool_waits(settings: &Settings, at: usize) -> impl Iterator<Item = Lint> {
+fn unbounded_pool_waits(settings: &Settings, at: ServiceId) -> impl Iterator<Item = Lint> {
     let service = &settings.services[at];
     let is_left = longest_wait_for(settings, at).is_some()
         || callers(settings, at).any(|(from, _)| {
@@ -168,7 +171,7 @@ fn unbounded_pool_waits(settings: &Settings, at: usize) -> impl Iterator<Item = 
     service.uses.iter().filter(waits_for_ever).map(move |edge| {
         let problem = format!(
             "waits for a connection without limit, so requests pile up in `{}` whenever `{}` is slow",
-            service.name, settings.services[usize::from(edge.to)].name
+            service.name, settings.services[edge.to].name
         );
         Lint::new(LintKind::UnboundedPoolWait, &service.edge_keys(edge), problem, "set pool_timeout")
     })

@@ -6,7 +6,7 @@ use super::warning::{Lint, LintKind};
 use crate::model::settings::{CallPolicy, EdgeSpec, GroupSpec, OnFailure, Settings, Trigger};
 use crate::policy::outcome::Outcome;
 use crate::units::text::grouped;
-use crate::units::{Nanos, Size};
+use crate::units::{Nanos, ServiceId, Size};
 
 /// The layers that retry one failure on its way up, outermost first.
 type Chain<'a> = Vec<Layer<'a>>;
@@ -25,14 +25,15 @@ pub fn lints(settings: &Settings) -> Vec<Lint> {
     chains.retain(|chain| chain.len() > 1);
     // Only the longest chain through each layer is worth a warning.
     chains.sort_by(|a, b| total(b).total_cmp(&total(a)).then(b.len().cmp(&a.len())));
-    let mut told: Vec<Chain> = Vec::new();
+    let mut longest: Vec<Chain> = Vec::new();
     for chain in chains {
         let lowest = &chain[chain.len() - 1];
-        if !told.iter().flatten().any(|layer| layer.keys == lowest.keys) {
-            told.push(chain);
+        if !longest.iter().flatten().any(|layer| layer.keys == lowest.keys) {
+            longest.push(chain);
         }
     }
-    told.iter()
+    longest
+        .iter()
         .map(|it| multiplying(it))
         .chain(settings.groups.iter().filter_map(unbounded))
         .collect()
@@ -82,13 +83,13 @@ struct Search<'a> {
     settings: &'a Settings,
     kind: u8,
     /// By service and by its reply.
-    above: FxHashMap<(usize, Outcome), Option<Chain<'a>>>,
+    above: FxHashMap<(ServiceId, Outcome), Option<Chain<'a>>>,
 }
 
 impl<'a> Search<'a> {
     fn all(mut self) -> Vec<Chain<'a>> {
         let mut chains = Vec::new();
-        for (at, service) in self.settings.services.iter().enumerate() {
+        for (at, service) in self.settings.services() {
             let limits = service.limits.iter().filter(|limit| !limit.dry_run);
             for limit in limits {
                 chains.extend(self.above(at, Outcome::of_status(limit.refusal.status)));
@@ -107,7 +108,7 @@ impl<'a> Search<'a> {
     }
 
     /// The worst chain that retries a service's reply. `None` if the kind never gets there.
-    fn above(&mut self, service: usize, reply: Outcome) -> Option<Chain<'a>> {
+    fn above(&mut self, service: ServiceId, reply: Outcome) -> Option<Chain<'a>> {
         if let Some(known) = self.above.get(&(service, reply)) {
             return known.clone();
         }
@@ -116,11 +117,12 @@ impl<'a> Search<'a> {
             settings.steps_of(group).any(|step| step.0 == kind)
                 || [group.first_kind, group.reconnect_kind].contains(&Some(kind))
         };
-        for group in settings.groups.iter().filter(|_| service == 0).filter(makes_it) {
+        for group in settings.groups.iter().filter(|_| service == ServiceId::ENTRY).filter(makes_it)
+        {
             chains.push(with(Vec::new(), vec!["clients", &group.name], &group.call, reply));
         }
-        for (from, caller) in settings.services.iter().enumerate() {
-            for edge in caller.uses.iter().filter(|edge| usize::from(edge.to) == service) {
+        for (from, caller) in settings.services() {
+            for edge in caller.uses.iter().filter(|edge| edge.to == service) {
                 chains.extend(self.through_edge(from, edge, reply));
             }
         }
@@ -129,7 +131,7 @@ impl<'a> Search<'a> {
         worst
     }
 
-    fn through_balancer(&mut self, at: usize, failure: Outcome) -> Option<Chain<'a>> {
+    fn through_balancer(&mut self, at: ServiceId, failure: Outcome) -> Option<Chain<'a>> {
         let service = &self.settings.services[at];
         let keys = [service.front_keys(), vec!["balancer"]].concat();
         Some(with(self.above(at, relayed(failure))?, keys, &service.balancer.call, failure))
@@ -137,7 +139,7 @@ impl<'a> Search<'a> {
 
     fn through_edge(
         &mut self,
-        from: usize,
+        from: ServiceId,
         edge: &'a EdgeSpec,
         failure: Outcome,
     ) -> Option<Chain<'a>> {

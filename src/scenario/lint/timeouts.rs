@@ -4,7 +4,7 @@ use super::warning::{Lint, LintKind};
 use crate::model::settings::{CallPolicy, EdgeSpec, OnFailure, Settings, Trigger};
 use crate::scenario::variant::Variant;
 use crate::units::text::seconds;
-use crate::units::{Dist, Nanos};
+use crate::units::{Dist, Nanos, ServiceId};
 
 /// Lower bounds on a time: it always takes `least`, and `usual` at least half of the time.
 #[derive(Clone, Copy, Default)]
@@ -63,8 +63,9 @@ pub fn lints(variant: &Variant) -> Vec<Lint> {
         let mut reached = vec![false; settings.services.len()];
         for (group, kinds) in settings.groups.iter().zip(&kinds_of_groups) {
             if kinds.contains(&kind) {
-                reached[0] = true;
-                let takes = times[0].under(&settings.services[0].balancer.call);
+                reached[ServiceId::ENTRY] = true;
+                let takes = times[ServiceId::ENTRY]
+                    .under(&settings.services[ServiceId::ENTRY].balancer.call);
                 check(&["clients", &group.name], &group.call, takes.over_network(settings.latency));
             }
         }
@@ -79,7 +80,7 @@ pub fn lints(variant: &Variant) -> Vec<Lint> {
                 edge.carries(kind) && edge.share > 0.0 && !matches!(edge.on, Trigger::Startup(_))
             };
             for edge in service.uses.iter().filter(is_used) {
-                reached[usize::from(edge.to)] = true;
+                reached[edge.to] = true;
                 check(&service.edge_keys(edge), &edge.call, one_try(settings, &times, edge));
             }
         }
@@ -88,7 +89,7 @@ pub fn lints(variant: &Variant) -> Vec<Lint> {
 }
 
 /// For each service, what an idle instance takes to serve a request, with all that it cannot skip.
-fn times_at_instances(settings: &Settings, callees_first: &[usize], kind: u8) -> Vec<Takes> {
+fn times_at_instances(settings: &Settings, callees_first: &[ServiceId], kind: u8) -> Vec<Takes> {
     let mut times = vec![Takes::default(); settings.services.len()];
     for &at in callees_first {
         let service = &settings.services[at];
@@ -111,7 +112,7 @@ fn times_at_instances(settings: &Settings, callees_first: &[usize], kind: u8) ->
 }
 
 fn one_try(settings: &Settings, times: &[Takes], edge: &EdgeSpec) -> Takes {
-    let to = usize::from(edge.to);
+    let to = edge.to;
     times[to].under(&settings.services[to].balancer.call).over_network(edge.latency)
 }
 

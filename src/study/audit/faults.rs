@@ -4,7 +4,7 @@ use toml_edit::Value;
 
 use crate::model::settings::{Arrival, GroupSpec, Role, ServiceSpec, Settings};
 use crate::scenario::Setting;
-use crate::units::{Nanos, Rate};
+use crate::units::{Nanos, Rate, ServiceId};
 
 const SLOWDOWN: f64 = 10.0;
 /// A spike is this many times the load.
@@ -31,8 +31,7 @@ pub struct Fault {
     pub kind: Kind,
     /// A service's name, or `clients` for a spike.
     pub service: String,
-    /// Its place in the settings.
-    place: usize,
+    place: ServiceId,
 }
 
 impl Kind {
@@ -56,14 +55,14 @@ impl Kind {
 
 impl Fault {
     pub(super) fn all(system: &Settings) -> Vec<Self> {
-        let services = system.services.iter().enumerate().skip(system.backend_index());
+        let services = system.working_services();
         let at_services = services.flat_map(|(place, service)| {
             let kinds = <Kind as strum::VariantArray>::VARIANTS
                 .iter()
                 .filter(|it| it.suits(system, service));
             kinds.map(move |&kind| Self { kind, service: service.name.clone(), place })
         });
-        let spike = Self { kind: Kind::Spike, service: "clients".into(), place: 0 };
+        let spike = Self { kind: Kind::Spike, service: "clients".into(), place: ServiceId::ENTRY };
         at_services.chain(system.groups.iter().any(can_spike).then_some(spike)).collect()
     }
 

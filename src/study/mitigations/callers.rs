@@ -9,7 +9,7 @@ use crate::model::settings::{Arrival, CallPolicy, EdgeSpec, GroupSpec, Strip, Tr
 use crate::policy::backoff::Curve;
 use crate::policy::limit;
 use crate::policy::retry::OnHint;
-use crate::units::Nanos;
+use crate::units::{Nanos, ServiceId};
 
 /// More tries than this are not advised.
 const MOST_TRIES: f64 = 10.0;
@@ -18,7 +18,7 @@ struct Caller<'a> {
     table: Vec<&'a str>,
     policy: &'a CallPolicy,
     tally: ClientTally,
-    callee: usize,
+    callee: ServiceId,
 }
 
 pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
@@ -35,7 +35,7 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
     };
     for hop in seen.settings.hops() {
         let upstream = &hop.uses[0];
-        all.extend(proxy(hop.keys(), &upstream.call, upstream.to.into()).limits(seen));
+        all.extend(proxy(hop.keys(), &upstream.call, upstream.to).limits(seen));
         all.push(
             declare(&hop.keys(), "forward-hints", "let the origin's headers through")
                 .when(upstream.strip.contains(&Strip::RetryAfter))
@@ -59,7 +59,7 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
         let may_hold = (is_faulted || edge.pool.limit().is_some()) && seen.is_troubled(from);
         let is_failing =
             (stats.tally.failed() + stats.lost()) as f64 > SOME_FAILURES * stats.tally.calls as f64;
-        if may_hold || is_failing || seen.is_troubled(edge.to.into()) {
+        if may_hold || is_failing || seen.is_troubled(edge.to) {
             all.extend(on_edge(seen, from, edge, stats));
         }
     }
@@ -67,7 +67,8 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
         // Nobody can make a scraper change its ways.
         if seen.variant.plan.objective(&group.name).is_some_and(|it| it.judged) {
             let table = vec!["clients", &group.name];
-            let caller = Caller { table, policy: &group.call, tally: stats.tally, callee: 0 };
+            let caller =
+                Caller { table, policy: &group.call, tally: stats.tally, callee: ServiceId::ENTRY };
             all.extend(
                 [caller.limits(seen), caller.retries(seen), caller.pace(seen, group)].concat(),
             );
@@ -207,7 +208,7 @@ impl Caller<'_> {
             }
             Arrival::Loop { think, .. } => {
                 let (count, needed) =
-                    (f64::from(group.count), seen.latency(0) + think.mean().secs());
+                    (f64::from(group.count), seen.latency(ServiceId::ENTRY) + think.mean().secs());
                 let declaration = self.declare("fewer-workers", "run fewer workers");
                 Some(declaration.tune(
                     "count",
@@ -254,8 +255,13 @@ impl Caller<'_> {
     }
 }
 
-fn on_edge(seen: &Evidence, from: usize, edge: &EdgeSpec, stats: &EdgeStats) -> Vec<Declaration> {
-    let (service, callee) = (&seen.settings.services[from], usize::from(edge.to));
+fn on_edge(
+    seen: &Evidence,
+    from: ServiceId,
+    edge: &EdgeSpec,
+    stats: &EdgeStats,
+) -> Vec<Declaration> {
+    let (service, callee) = (&seen.settings.services[from], edge.to);
     let caller =
         Caller { table: service.edge_keys(edge), policy: &edge.call, tally: stats.tally, callee };
     let mut all = [caller.limits(seen), caller.retries(seen)].concat();

@@ -1,12 +1,12 @@
 //! What a variant's settings and one trial of it say of where a mitigation could act, and of the
-//! size that it should have. A service is known by its place in the settings.
+//! size that it should have.
 
 use crate::metrics::{ServerStats, ServiceStats, Trial};
 use crate::model::server::Demand;
 use crate::model::settings::{CallPolicy, ServiceSpec, Settings};
 use crate::scenario::Variant;
 use crate::study::smaller::Scale;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 /// A share of failures, or a wait in a queue, below these is no trouble.
 pub(super) const SOME_FAILURES: f64 = 0.001;
@@ -31,13 +31,13 @@ impl<'a> Evidence<'a> {
     }
 
     /// The services that do work, with their places.
-    pub fn services(&self) -> impl Iterator<Item = (usize, &'a ServiceSpec)> + use<'a> {
-        self.settings.services.iter().enumerate().skip(self.settings.backend_index())
+    pub fn services(&self) -> impl Iterator<Item = (ServiceId, &'a ServiceSpec)> + use<'a> {
+        self.settings.working_services()
     }
 
     /// A hop has the backend's.
-    pub fn stats(&self, service: usize) -> &'a ServiceStats {
-        &self.server.services[service.saturating_sub(self.settings.backend_index())]
+    pub fn stats(&self, service: ServiceId) -> &'a ServiceStats {
+        &self.server.services[service.index().saturating_sub(self.settings.hops().len())]
     }
 
     /// A count of the trial's, as a rate at full size.
@@ -46,16 +46,16 @@ impl<'a> Evidence<'a> {
     }
 
     /// The requests that a service does not answer with a success.
-    pub fn lost(&self, service: usize) -> u64 {
+    pub fn lost(&self, service: ServiceId) -> u64 {
         let tally = self.stats(service).tally;
         tally.refused + tally.failed + tally.abandoned
     }
 
-    pub fn is_troubled(&self, service: usize) -> bool {
+    pub fn is_troubled(&self, service: ServiceId) -> bool {
         let ServiceStats { tally, queue_p99_ms, peak_backlog, .. } = self.stats(service);
         let mut phases = self.variant.timeline.settings();
         // Where its connections land matters even if it fails no request.
-        (service == self.settings.backend_index() && self.settings.has_connected_clients())
+        (service == self.settings.backend_id() && self.settings.has_connected_clients())
             || phases.any(|it| it.services[service].fleet.degraded.count > 0)
             || self.lost(service) as f64 > SOME_FAILURES * tally.received as f64
             || *queue_p99_ms > Some(SOME_WAIT_MS)
@@ -63,7 +63,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The requests that a service has in progress when all is well, by Little's law.
-    pub fn usual_load(&self, service: usize) -> f64 {
+    pub fn usual_load(&self, service: ServiceId) -> f64 {
         let planned = self.demand.mean(|kind| self.demand.requests(service, kind));
         let calls = self.per_second(self.trial.clients.all.tally.calls);
         let answered = self.per_second(self.stats(service).tally.succeeded);
@@ -71,20 +71,20 @@ impl<'a> Evidence<'a> {
     }
 
     /// The same at the most calls that the system can take, if anything bounds those.
-    pub fn full_load(&self, service: usize) -> f64 {
+    pub fn full_load(&self, service: ServiceId) -> f64 {
         let calls =
             self.variant.plan.graph.bottleneck.as_ref().map_or(0.0, |it| it.calls_per_second);
         calls * self.demand.mean(|kind| self.demand.requests(service, kind)) * self.latency(service)
     }
 
     /// The seconds that a request to a service takes when all is well.
-    pub fn latency(&self, service: usize) -> f64 {
+    pub fn latency(&self, service: ServiceId) -> f64 {
         self.demand.latency(&self.settings.services[service], service, None).secs()
     }
 
     /// About the p99 of that. A timeout below it would fail sound requests.
-    pub fn slow_latency(&self, service: usize) -> f64 {
-        let service = service.max(self.settings.backend_index());
+    pub fn slow_latency(&self, service: ServiceId) -> f64 {
+        let service = service.max(self.settings.backend_id());
         let fleet = &self.settings.services[service].fleet;
         let of_kind = |kind: u8| {
             let own = fleet.work_for(kind).service.mean_of_largest(100).secs();
@@ -94,14 +94,14 @@ impl<'a> Evidence<'a> {
     }
 
     /// The seconds after which the first of those who wait for a service gives up.
-    pub fn tightest_timeout(&self, service: usize) -> f64 {
+    pub fn tightest_timeout(&self, service: ServiceId) -> f64 {
         let wait = |policy: &CallPolicy| policy.timeout.min(policy.deadline).secs();
         let mut waits = vec![LONGEST_WAIT; self.settings.services.len()];
         waits[0] = self.settings.groups.iter().map(|it| wait(&it.call)).fold(waits[0], f64::min);
         for at in self.settings.callees_first().unwrap_or_default().into_iter().rev() {
             waits[at] = waits[at].min(wait(&self.settings.services[at].balancer.call));
             for edge in &self.settings.services[at].uses {
-                let to = usize::from(edge.to);
+                let to = edge.to;
                 waits[to] = waits[to].min(waits[at]).min(wait(&edge.call));
             }
         }
@@ -110,7 +110,7 @@ impl<'a> Evidence<'a> {
 
     /// The seconds for which a request kept a worker. Cache misses, contention and slowdowns can
     /// make that far longer than its setting.
-    pub fn worker_time(&self, service: usize) -> f64 {
+    pub fn worker_time(&self, service: ServiceId) -> f64 {
         let ServiceStats { work, time, tally, .. } = self.stats(service);
         let ended = (tally.succeeded + tally.failed + tally.abandoned).max(1);
         let measured = (work.useful + work.wasted + time.blocked) / ended as f64;

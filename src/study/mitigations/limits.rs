@@ -9,7 +9,7 @@ use crate::model::server::capacity::Capacities;
 use crate::model::settings::{Arrival, KindSpec, Priority, ServiceSpec};
 use crate::policy::limit::{LimitRule, LimitSpec};
 use crate::policy::refusal::{RefusalSpec, RetryAfter};
-use crate::units::{Rate, parse_number};
+use crate::units::{Rate, ServiceId, parse_number};
 
 /// Groups, and kinds of request, that get a limit of their own, at most.
 const MOST_LIMITED: usize = 3;
@@ -32,7 +32,7 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
     if counts.queue_full + counts.queue_timeouts > 0 {
         all.extend(hints(&["backend"], &backend.fleet.refusal));
     }
-    if seen.is_troubled(settings.backend_index()) {
+    if seen.is_troubled(settings.backend_id()) {
         all.extend(by_caller(seen).into_iter().chain(by_kind(seen)));
     }
     all
@@ -110,7 +110,7 @@ fn has_priorities(seen: &Evidence) -> bool {
     seen.settings.kinds.iter().any(|kind| kind.priority != seen.settings.kinds[0].priority)
 }
 
-fn caps(seen: &Evidence, at: usize, service: &ServiceSpec) -> [Declaration; 2] {
+fn caps(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> [Declaration; 2] {
     let (fleet, usual) = (&service.fleet, seen.usual_load(at).max(seen.full_load(at)));
     let all = |each: u32| f64::from(each) * f64::from(fleet.count);
     let room = fleet.workers.limit().map_or(1.0 + usual + 3.0 * usual.sqrt(), all);
@@ -162,7 +162,7 @@ fn by_caller(seen: &Evidence) -> Vec<Declaration> {
 
 /// Caps on the kinds that matter least, and among those on the ones that cost most.
 fn by_kind(seen: &Evidence) -> Vec<Declaration> {
-    let (backend, at) = (seen.settings.backend(), seen.settings.backend_index());
+    let (backend, at) = (seen.settings.backend(), seen.settings.backend_id());
     let kinds = (0..=u8::MAX).zip(&seen.settings.kinds).zip(&seen.trial.clients.kinds);
     let mut loads: Vec<_> = kinds
         .filter(|((_, kind), _)| kind.priority != Priority::Critical)

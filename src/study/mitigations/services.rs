@@ -10,7 +10,7 @@ use crate::policy::balance::Balance;
 use crate::policy::coalesce::Coalesce;
 use crate::policy::queue::Order;
 use crate::scenario::Variant;
-use crate::units::{Dist, Nanos};
+use crate::units::{Dist, Nanos, ServiceId};
 
 pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
     let mut all = Vec::new();
@@ -24,7 +24,7 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
     all
 }
 
-fn queue(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> {
+fn queue(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declaration> {
     let FleetSpec { queue, work, workers, crash_above, .. } = &service.fleet;
     let declare = |name, what| declare(&service.keys(), name, what);
     let of_queue = |name, what| declare(name, what).when(workers.limit().is_some());
@@ -34,7 +34,7 @@ fn queue(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> 
     let places =
         (wait * workers / seen.worker_time(at)).min(0.8 * (f64::from(crash_above.0) - workers));
     let (kinds, tally) = (&seen.settings.kinds, seen.stats(at).tally);
-    let callers_leave = seen.stats(0).tally.abandoned + tally.abandoned > 0;
+    let callers_leave = seen.stats(ServiceId::ENTRY).tally.abandoned + tally.abandoned > 0;
     vec![
         of_queue("short-queue", "keep the queue short, and refuse the rest").tune(
             "queue",
@@ -87,7 +87,7 @@ fn queue(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> 
     ]
 }
 
-fn fleet(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> {
+fn fleet(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declaration> {
     let FleetSpec { count, workers, work, autoscale, .. } = &service.fleet;
     let declare = |name, what| declare(&service.keys(), name, what);
     let (count, time) = (f64::from(*count), seen.stats(at).time);
@@ -151,7 +151,7 @@ fn fleet(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> 
     all
 }
 
-fn deploys(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> {
+fn deploys(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declaration> {
     let (Variant { plan, timeline, tree, .. }, mut all) = (seen.variant, Vec::new());
     for event in &plan.marks {
         let key =
@@ -161,7 +161,7 @@ fn deploys(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration
         let actions =
             timeline.phases.iter().filter(|it| it.at == event.at).flat_map(|it| &it.actions);
         let mut deploys = actions.filter_map(|action| match action {
-            Action::OnService(on, ServiceAction::Deploy(it)) if usize::from(*on) == at => Some(it),
+            Action::OnService(on, ServiceAction::Deploy(it)) if *on == at => Some(it),
             _ => None,
         });
         let Some(deploy) = deploys.next().filter(|_| is_ours && key("deploy").is_some()) else {
@@ -215,7 +215,7 @@ fn cache(service: &ServiceSpec) -> Vec<Declaration> {
     ]
 }
 
-fn balancer(seen: &Evidence, at: usize, service: &ServiceSpec) -> Vec<Declaration> {
+fn balancer(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declaration> {
     let (balancer, table) = (&service.balancer, [service.front_keys(), vec!["balancer"]].concat());
     let declare = |name, what| declare(&table, name, what);
     let among_many = |name, what| declare(name, what).when(service.fleet.count > 1);

@@ -52,7 +52,7 @@ fn page(ctx: &ViewContext, width: u16, height: u16) -> Page {
     let verdict = Verdict::of(run, comparison);
     page.gap();
     if is_live && run.is_valid() && ctx.visible.calls {
-        page.prose(&standing(ctx), BOLD);
+        page.prose(&leaders(ctx), BOLD);
         page.prose("The figures are those so far. The verdict comes when the run ends.", MUTED);
     } else {
         // The first table must be in sight, with its headings and the gaps around it.
@@ -123,7 +123,7 @@ fn bars(ctx: &ViewContext, cells: &mut Buffer, mut area: Rect) {
 }
 
 /// Who is ahead in a live run, if all the variants have had the same time and the same calls.
-fn standing(ctx: &ViewContext) -> String {
+fn leaders(ctx: &ViewContext) -> String {
     let (variants, comparison) = (&ctx.variants, ctx.index.comparison());
     let calls = |number: usize| comparison.figures[number].get(CallCount).unwrap_or(0.0);
     let is_level = |number: &usize| {

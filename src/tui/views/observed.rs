@@ -18,8 +18,12 @@ use crate::units::Nanos;
 const OBSERVED: char = 'o';
 const AVERAGED: char = '+';
 
-/// An observed value, and the run's mean over the same time if it has got that far.
-pub type Pair = (f64, Option<f64>);
+#[derive(Clone, Copy, Debug)]
+pub struct ObservedPoint {
+    pub value: f64,
+    /// The run's over the same time, if it has got that far.
+    run_mean: Option<f64>,
+}
 
 /// The series that a plot of outcomes, or else of attempts, can show.
 fn series<'a>(ctx: &ViewContext<'a>, by_outcome: bool) -> Option<&'a Observed> {
@@ -32,7 +36,7 @@ pub fn at(
     variant: &VariantView,
     span: &Range<Nanos>,
     by_outcome: bool,
-) -> Option<Pair> {
+) -> Option<ObservedPoint> {
     let series = series(ctx, by_outcome).filter(|_| variant.number == 0)?;
     let point = series.at((span.start + span.end).scaled(0.5))?;
     let own = || {
@@ -42,7 +46,7 @@ pub fn at(
             false => traffic.sent.layers(true).iter().sum(),
         })
     };
-    Some((point.value, (point.to <= variant.now).then(own)))
+    Some(ObservedPoint { value: point.value, run_mean: (point.to <= variant.now).then(own) })
 }
 
 /// In every other column, so that the bars show between.
@@ -50,11 +54,13 @@ pub fn draw(
     cells: &mut Buffer,
     plot: Rect,
     scale: Scale,
-    columns: impl Iterator<Item = Option<Pair>>,
+    columns: impl Iterator<Item = Option<ObservedPoint>>,
 ) {
     for (column, x) in columns.zip(plot.x..).step_by(2) {
-        let Some((observed, own)) = column else { continue };
-        for (value, glyph, style) in [(own, AVERAGED, PLAIN), (Some(observed), OBSERVED, BOLD)] {
+        let Some(point) = column else { continue };
+        for (value, glyph, style) in
+            [(point.run_mean, AVERAGED, PLAIN), (Some(point.value), OBSERVED, BOLD)]
+        {
             if let Some((y, _)) = value.and_then(|value| scale.row(plot, value)) {
                 put(cells, x, y, glyph, style);
             }

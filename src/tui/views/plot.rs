@@ -21,7 +21,7 @@ const LAYERS: usize = 6;
 pub struct PlotColumn {
     layers: [f64; LAYERS],
     capacity: Option<f64>,
-    pub observed: Option<observed::Pair>,
+    pub observed: Option<observed::ObservedPoint>,
 }
 
 impl PlotColumn {
@@ -35,7 +35,7 @@ impl PlotColumn {
         Self { capacity, ..self }
     }
 
-    pub fn beside(self, observed: Option<observed::Pair>) -> Self {
+    pub fn beside(self, observed: Option<observed::ObservedPoint>) -> Self {
         Self { observed, ..self }
     }
 
@@ -51,7 +51,7 @@ pub fn scale<'a>(
 ) -> Scale {
     let load = columns
         .clone()
-        .map(|it| it.total().max(it.observed.map_or(0.0, |it| it.0)))
+        .map(|it| it.total().max(it.observed.map_or(0.0, |it| it.value)))
         .fold(0.0, f64::max);
     let in_reach =
         |capacity: &f64| *capacity <= load * CAPACITY_HEADROOM || load == 0.0 || ctx.controls.log;

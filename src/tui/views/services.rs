@@ -7,14 +7,14 @@ use ratatui::layout::Rect;
 
 use super::panes::{self, GUTTER, Pane, Panes};
 use super::{FrameLayout, ViewContext, notice, plot};
-use crate::metrics::ServiceUse;
+use crate::metrics::{GraphServiceId, ServiceUse};
 use crate::tui::index::VariantView;
 use crate::tui::paint::{
     BarStyle, DOTS, Phrase, RowWriter, SOLID, Scale, bars, compact, shade, take_left, take_top,
     text,
 };
 use crate::tui::theme::{ALARM, BLUE, BOLD, GOLD, MUTED, ORANGE, PLAIN, RED};
-use crate::units::Nanos;
+use crate::units::{Id, Nanos};
 
 const WORKERS: [BarStyle; 3] = [
     BarStyle::new("busy", BLUE, DOTS),
@@ -85,10 +85,14 @@ fn hidden(pane: &Pane) -> Option<String> {
     (more > 0).then(|| format!("the {more} least loaded services do not fit"))
 }
 
-fn usage(variant: &VariantView, service: usize, span: &Range<Nanos>) -> Option<ServiceUse> {
+fn usage(
+    variant: &VariantView,
+    service: GraphServiceId,
+    span: &Range<Nanos>,
+) -> Option<ServiceUse> {
     let bins = variant.services(span);
     let sample = bins.iter().step_by(bins.len().div_ceil(SAMPLED).max(1));
-    ServiceUse::of(sample.filter_map(|bin| bin.get(service)), variant.plan.bin)
+    ServiceUse::of(sample.filter_map(|bin| bin.get(service.index())), variant.plan.bin)
 }
 
 /// The share of its workers that are in use.
@@ -106,8 +110,9 @@ fn draw_services(
     let (ctx, variant, mut body) = (panes.ctx, pane.variant, pane.body);
     let graph = &variant.plan.graph;
     let span = ctx.cursor_span(panes.axis).unwrap_or(variant.now - Nanos::SECOND..variant.now);
-    let mut rows: Vec<_> =
-        (0..graph.services.len()).map(|at| (at, usage(variant, at, &span))).collect();
+    let mut rows: Vec<_> = GraphServiceId::all(graph.services.len())
+        .map(|at| (at, usage(variant, at, &span)))
+        .collect();
     let load = |now: &Option<ServiceUse>| now.map_or(0.0, |now| now.queued + fullness(&now));
     rows.sort_by(|a, b| load(&b.1).total_cmp(&load(&a.1)));
     rows.truncate(body.whole.height.into());

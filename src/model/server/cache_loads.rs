@@ -7,14 +7,14 @@ use crate::model::slab::{Handle, sweep_before_growing};
 use crate::policy::cache::Entry;
 use crate::policy::coalesce::Coalesce;
 use crate::policy::reply::Reply;
-use crate::units::{Nanos, Purpose};
+use crate::units::{Id, Nanos, Purpose};
 
 impl Server {
     /// Looks up a job's key as its service begins, and returns the time that this adds.
     #[inline]
     pub(super) fn look_up(&mut self, id: Handle, now: Nanos) -> Nanos {
         let Job { service, instance, request, .. } = self.jobs[id];
-        let Service { spec, cache, loads, tally, .. } = &mut self.services[usize::from(service)];
+        let Service { spec, cache, loads, tally, .. } = &mut self.services[service];
         let Some(spec) = &spec.fleet.cache else { return Nanos::ZERO };
         // Clients' calls are numbered as they come.
         cache.prefetch(spec, request.call.wrapping_add(16));
@@ -50,17 +50,17 @@ impl Server {
     /// Whether any caller waits for the load that a job makes for all.
     pub(super) fn has_waiters(&self, job: &Job) -> bool {
         let waits = |id: &Handle| self.jobs.get(*id).is_some_and(|it| it.parent != Parent::Gone);
-        self.services[usize::from(job.service)].loads.waiters(job.load).iter().rev().any(waits)
+        self.services[job.service].loads.waiters(job.load).iter().rev().any(waits)
     }
 
     /// Ends a shared load once its job has made all the calls that the miss needs.
     #[cold]
     pub(super) fn end_load_if_done(&mut self, id: Handle, dependencies: Handle, now: Nanos) {
         let dependencies = &self.dependencies[dependencies];
-        let end = self.services[usize::from(self.jobs[id].service)].edges.end;
-        let to_come = &self.links[dependencies.next_link.into()..end.into()];
+        let end = self.services[self.jobs[id].service].uses.end;
+        let to_come = &self.edges[dependencies.next_edge.index()..end.index()];
         let (failure, failed) = (dependencies.failure, dependencies.load_failed);
-        if failure.is_some() || to_come.iter().all(|link| link.spec.on != Trigger::CacheMiss) {
+        if failure.is_some() || to_come.iter().all(|edge| edge.spec.on != Trigger::CacheMiss) {
             self.end_load(id, failure, !failed, now);
         }
     }
@@ -71,7 +71,7 @@ impl Server {
         let fills = fills && failure.is_none() && self.has_caller(&self.jobs[id]);
         let job = &mut self.jobs[id];
         job.cache = CacheUse::Hit;
-        let Service { spec, cache, loads, .. } = &mut self.services[usize::from(job.service)];
+        let Service { spec, cache, loads, .. } = &mut self.services[job.service];
         if let Some(spec) = spec.fleet.cache.as_ref().filter(|_| fills) {
             cache.fill(spec, job.load.key, now);
         }

@@ -7,24 +7,29 @@ use crate::model::slab::Handle;
 use crate::policy::outcome::Outcome;
 use crate::policy::queue::Queue;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
-use crate::units::{KeyedRng, Nanos};
+use crate::units::{KeyedRng, Nanos, ServiceId, id};
+
+id! {
+    /// An edge's place in the server, where each balancer has one too.
+    EdgeId(u16)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LinkKind {
-    /// A balancer's way to its instances.
+pub enum EdgeKind {
+    /// From a balancer to its instances.
     Balancer,
-    /// A hop's way upstream. It passes on the client's own request.
+    /// From a hop to its upstream. It passes on the client's own request.
     Hop,
-    /// A worker's way to a service that it uses.
+    /// From a worker to a service that it uses.
     Dependency,
 }
 
 #[derive(Debug)]
-pub struct Link {
+pub struct Edge {
     pub spec: EdgeSpec,
-    pub kind: LinkKind,
+    pub kind: EdgeKind,
     /// The calling service, and what it calls itself in a reply.
-    pub from: u8,
+    pub from: ServiceId,
     pub layer: Layer,
     /// Made from the names, so that an edge draws the same numbers in every variant.
     pub key: u64,
@@ -45,7 +50,7 @@ pub struct Pool {
     pub waiting: Queue<Handle>,
 }
 
-/// One call along a link, over all its attempts.
+/// One call along an edge, over all its attempts.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     /// The job that makes it.
@@ -62,7 +67,7 @@ pub struct Call {
     pub last_instance: u32,
     /// Under nginx's rule, a bit for each of the first 64 instances that it has tried.
     pub tried: u64,
-    pub link: u16,
+    pub edge: EdgeId,
     /// Its place among the job's dependencies under way.
     pub branch: u16,
     pub progress: Progress,
@@ -83,7 +88,7 @@ pub enum CallState {
     },
 }
 
-impl Link {
+impl Edge {
     /// Makes the end of a call into what a gateway would pass on.
     #[inline]
     pub fn relay(&self, reply: &mut Reply) {

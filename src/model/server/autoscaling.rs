@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::state::{Scaling, Server, Service, Timer};
 use crate::policy::autoscale::{Autoscaler, Reading, ScaleMetric};
-use crate::units::Nanos;
+use crate::units::{Id, Nanos, ServiceId};
 
 impl Server {
     /// Carries the autoscalers' counts into new settings, unless those set a new `count`.
     pub(super) fn keep_scaled_counts(&mut self) {
-        for (index, service) in self.services.iter().enumerate() {
+        for (index, service) in ServiceId::enumerate(&self.services) {
             let (old, new) = (&service.spec.fleet, &self.settings.services[index].fleet);
             if let (Some(before), Some(after)) = (&old.autoscale, &new.autoscale)
                 && before.initial == after.initial
@@ -24,7 +24,9 @@ impl Server {
     }
 
     pub(super) fn start_autoscalers(&mut self, now: Nanos) {
-        for (Service { spec, fleet, scaling, .. }, service) in self.services.iter_mut().zip(0..) {
+        for (Service { spec, fleet, scaling, .. }, service) in
+            self.services.iter_mut().zip((0..).map(ServiceId))
+        {
             if let (Some(autoscale), None) = (&spec.fleet.autoscale, &*scaling) {
                 *scaling = Some(Scaling {
                     autoscaler: Autoscaler::new(spec.fleet.count, now),
@@ -36,8 +38,8 @@ impl Server {
         }
     }
 
-    pub(super) fn measure(&mut self, service: u8, now: Nanos) {
-        let Service { spec, fleet, scaling, .. } = &mut self.services[usize::from(service)];
+    pub(super) fn measure(&mut self, service: ServiceId, now: Nanos) {
+        let Service { spec, fleet, scaling, .. } = &mut self.services[service];
         let (Some(autoscale), Some(state)) = (&spec.fleet.autoscale, scaling.as_mut()) else {
             *scaling = None;
             return;
@@ -57,8 +59,8 @@ impl Server {
         self.timers.set(now + autoscale.every, Timer::Measure { service });
     }
 
-    pub(super) fn scale(&mut self, service: u8, now: Nanos) {
-        let Service { spec, fleet, scaling, .. } = &mut self.services[usize::from(service)];
+    pub(super) fn scale(&mut self, service: ServiceId, now: Nanos) {
+        let Service { spec, fleet, scaling, .. } = &mut self.services[service];
         let (Some(autoscale), Some(state)) = (&spec.fleet.autoscale, scaling) else { return };
         let Some(reading) = state.readings.pop_front() else { return };
         let count = spec.fleet.count;
@@ -72,7 +74,7 @@ impl Server {
             fleet.instances[instance as usize].start_afresh(ready_at);
             self.timers.set(ready_at, Timer::Restarted { service, instance });
         }
-        Arc::make_mut(&mut self.settings).services[usize::from(service)].fleet.count = wanted;
+        Arc::make_mut(&mut self.settings).services[service].fleet.count = wanted;
         self.apply_settings(now);
     }
 }

@@ -9,7 +9,7 @@ use crate::policy::reply::Reply;
 use crate::units::{Nanos, Purpose, Share};
 
 /// Closed connections that the engine is told of in one step, so that outputs stay few.
-const TOLD_AT_ONCE: usize = 1024;
+const REPORTED_AT_ONCE: usize = 1024;
 /// A connection that exists at the start is taken to have been renewed for this many lifetimes.
 const LIFETIMES_BEFORE: f64 = 8.0;
 
@@ -17,7 +17,7 @@ impl Server {
     /// Takes on a connection that exists when the run begins. The instances get them in turn, and
     /// they are of every age. `None` if no instance has room.
     pub fn adopt(&mut self, now: Nanos, client: u32) -> Option<Handle> {
-        let Service { spec, fleet, .. } = &self.services[self.settings.backend_index()];
+        let Service { spec, fleet, .. } = &self.services[self.settings.backend_id()];
         let (count, first) = (spec.fleet.count, self.connections.next_to_adopt);
         let room = u64::from(fleet.alive) * u64::from(spec.fleet.max_connections.0);
         if self.connections.count() as u64 >= room {
@@ -63,7 +63,7 @@ impl Server {
         else {
             return;
         };
-        let Service { spec, fleet, .. } = &self.services[self.settings.backend_index()];
+        let Service { spec, fleet, .. } = &self.services[self.settings.backend_id()];
         // The instance may have stopped, or filled up, while the reply was on its way.
         let can_hold = instance < spec.fleet.count
             && fleet.instances[instance as usize].alive
@@ -109,14 +109,14 @@ impl Server {
         self.watch_lifetimes();
     }
 
-    pub(super) fn tell_of_closed(&mut self, now: Nanos) {
+    pub(super) fn report_closed(&mut self, now: Nanos) {
         let closed = &mut self.connections.closed;
-        let told = closed.drain(closed.len().saturating_sub(TOLD_AT_ONCE)..);
+        let batch = closed.drain(closed.len().saturating_sub(REPORTED_AT_ONCE)..);
         self.outputs
-            .extend(told.map(|(connection, client)| Output::Disconnected { connection, client }));
+            .extend(batch.map(|(connection, client)| Output::Disconnected { connection, client }));
         // Each of them becomes a sleeping call, which needs the room.
         if closed.len() < closed.capacity() / 2 {
-            closed.shrink_to(closed.len().max(TOLD_AT_ONCE));
+            closed.shrink_to(closed.len().max(REPORTED_AT_ONCE));
         }
         if !closed.is_empty() {
             self.timers.set(now, Timer::Closed);
@@ -125,7 +125,7 @@ impl Server {
 
     fn hold(&mut self, client: u32, instance: u32, ends: Option<Nanos>) -> Handle {
         let connection = self.connections.open(client, instance);
-        self.services[self.settings.backend_index()].fleet.balancer.opened(instance);
+        self.services[self.settings.backend_id()].fleet.balancer.opened(instance);
         if let Some(at) = ends {
             self.connections.end_at(connection, at);
             self.watch_lifetimes();
@@ -146,7 +146,7 @@ impl Server {
     fn release(&mut self, connection: Handle) -> Option<u32> {
         let held = self.connections.remove(connection)?;
         if held.instance != NOWHERE {
-            self.services[self.settings.backend_index()].fleet.balancer.closed(held.instance);
+            self.services[self.settings.backend_id()].fleet.balancer.closed(held.instance);
         }
         Some(held.client)
     }

@@ -6,14 +6,19 @@ use crate::model::slab::Handle;
 use crate::policy::balance::Balance;
 use crate::policy::outcome::Outcome;
 use crate::policy::outlier::{OutlierRule, OutlierSpec, OutlierState, smooth_round_robin};
-use crate::units::Nanos;
+use crate::units::{Nanos, ServiceId};
 
 impl Server {
     /// Picks an instance for a job. nginx never tries one server twice for one request.
     #[inline(never)]
-    pub(super) fn pick_and_watch(&mut self, id: Handle, number: u8, now: Nanos) -> Option<u32> {
+    pub(super) fn pick_and_watch(
+        &mut self,
+        id: Handle,
+        service_id: ServiceId,
+        now: Nanos,
+    ) -> Option<u32> {
         let job = &mut self.jobs[id];
-        let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
+        let Service { spec, fleet, .. } = &mut self.services[service_id];
         // If none is picked, the failure is held against none.
         let last = std::mem::replace(&mut job.instance, NOWHERE);
         let (balancer, count) = (&spec.balancer, spec.fleet.count);
@@ -41,7 +46,7 @@ impl Server {
             }
             _ => fleet.pick(balancer, last, job.request.rng, now)?,
         };
-        self.judge(number, picked, now, |state, spec, may_eject| {
+        self.judge(service_id, picked, now, |state, spec, may_eject| {
             state.picked(spec, may_eject, now)
         });
         Some(picked)
@@ -51,30 +56,31 @@ impl Server {
     #[inline(never)]
     pub(super) fn watch_try(
         &mut self,
-        (number, index): (u8, u32),
+        service_id: ServiceId,
+        index: u32,
         outcome: Outcome,
         is_retried: bool,
         now: Nanos,
     ) {
-        let ejected = self.judge(number, index, now, |state, spec, may_eject| {
+        let ejected = self.judge(service_id, index, now, |state, spec, may_eject| {
             match spec.is_failure(outcome, is_retried) {
                 true => state.failed(spec, may_eject, now),
                 false => state.succeeded(spec),
             }
         });
-        self.services[usize::from(number)].tally.ejections += u64::from(ejected);
-        self.watch_health(number, now);
+        self.services[service_id].tally.ejections += u64::from(ejected);
+        self.watch_health(service_id, now);
     }
 
     /// Tells the rule of something that happened to an instance. True if that takes it out.
     fn judge(
         &mut self,
-        number: u8,
+        service_id: ServiceId,
         index: u32,
         now: Nanos,
         tell: impl FnOnce(&mut OutlierState, &OutlierSpec, bool),
     ) -> bool {
-        let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
+        let Service { spec, fleet, .. } = &mut self.services[service_id];
         let Some(outlier) = spec.balancer.outlier.as_ref().filter(|_| index < spec.fleet.count)
         else {
             return false;
@@ -85,14 +91,19 @@ impl Server {
         tell(&mut instance.outlier, outlier, outlier.may_eject(others_out, spec.fleet.count));
         let until = instance.outlier.out_until;
         if until != before && until > now {
-            self.timers.set(until, Timer::EjectionOver { service: number, instance: index });
+            self.timers.set(until, Timer::EjectionOver { service: service_id, instance: index });
         }
-        until != before && self.update_ejection(number, index, now)
+        until != before && self.update_ejection(service_id, index, now)
     }
 
     /// Takes an instance out or brings it back, as the rule has it. True if it goes out.
-    pub(super) fn update_ejection(&mut self, number: u8, index: u32, now: Nanos) -> bool {
-        let Service { spec, fleet, .. } = &mut self.services[usize::from(number)];
+    pub(super) fn update_ejection(
+        &mut self,
+        service_id: ServiceId,
+        index: u32,
+        now: Nanos,
+    ) -> bool {
+        let Service { spec, fleet, .. } = &mut self.services[service_id];
         let (instance, count) = (&fleet.instances[index as usize], spec.fleet.count);
         let is_watched = spec.balancer.outlier.is_some() && index < count;
         let out = is_watched && now < instance.outlier.out_until;
