@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use herdsim::model::clients::{Call, Clients, Command, Observer};
 use herdsim::policy::breaker::Breaker;
 use herdsim::policy::hint;
-use herdsim::policy::outcome::Outcome;
+use herdsim::policy::outcome::{CallResult, Outcome};
 use herdsim::policy::reply::{HintHeader, Reply};
 use herdsim::scenario::library;
 use herdsim::units::Nanos;
@@ -110,7 +110,7 @@ impl Observer for Waits {
 
     fn call_arrived(&mut self, _: &Call) {}
 
-    fn call_ended(&mut self, _: &Call, _: Nanos, _: bool) {}
+    fn call_ended(&mut self, _: &Call, _: Nanos, _: CallResult) {}
 
     fn retry_scheduled(&mut self, at: Nanos) {
         self.by_client[self.last_ended.0].push((at - self.last_ended.1).secs());

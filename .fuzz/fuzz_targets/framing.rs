@@ -3,7 +3,7 @@
 use herdsim::engine::live::{Fetched, Framing};
 
 fn read(wire: &[u8], piece: usize) -> Option<Fetched> {
-    let (mut framing, mut reply) = (Framing::new(false), Fetched::default());
+    let (mut framing, mut reply) = (Framing::default(), Fetched::default());
     for bytes in wire.chunks(piece) {
         if framing.feed(bytes, &mut reply).ok()? {
             return Some(reply);

@@ -16,7 +16,9 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> CommandResult {
-    let (resolved, only_for_serve) = resolve(&args.scenario)?;
+    let served = only_for_serve(&args.scenario)?;
+    let purpose = if served.is_some() { " for `serve`, which needs no clients" } else { "" };
+    let resolved = served.map_or_else(|| args.scenario.resolve(), Ok)?;
     let mut found: Vec<(Lint, Vec<&Variant>)> = Vec::new();
     for variant in &resolved.variants {
         for lint in lints(variant) {
@@ -43,14 +45,13 @@ pub fn main(args: &Args) -> CommandResult {
         0 => String::new(),
         count => format!(", with {}", counted(count, "warning")),
     };
-    let purpose = if only_for_serve { " for `serve`, which needs no clients" } else { "" };
     let (name, names) = (&resolved.scenario.name, names.join(", "));
     print(&format!("{name} is valid{purpose}{warnings}. Variants: {names}\n"))?;
     Ok(Exit::Done)
 }
 
-/// The variants, and whether they are read as `serve` reads them, because none has clients.
-fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, bool)> {
+/// The variants as `serve` reads them, if none has clients.
+fn only_for_serve(args: &ScenarioArgs) -> anyhow::Result<Option<ResolvedScenario>> {
     let scenario = Scenario::load(&args.scenario)?;
     let names = match args.variants.as_slice() {
         [] => scenario.variant_names().map(String::from).collect(),
@@ -60,7 +61,7 @@ fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, bool)> {
     for name in names {
         let (serving, lacks) = serve::for_serving(args, &scenario, name)?;
         if !lacks.clients {
-            return Ok((args.resolve()?, false));
+            return Ok(None);
         }
         let next = serving.resolve()?;
         match &mut served {
@@ -68,5 +69,5 @@ fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, bool)> {
             None => served = Some(next),
         }
     }
-    served.map_or_else(|| Ok((args.resolve()?, false)), |resolved| Ok((resolved, true)))
+    Ok(served)
 }

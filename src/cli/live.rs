@@ -15,6 +15,13 @@ use crate::session::{Progress, Session};
 use crate::tui;
 use crate::units::text::{grouped, seconds};
 
+pub struct Finished {
+    pub run: Run,
+    pub folder: Folder,
+    /// How external clients behaved.
+    pub profiles: Vec<ClientProfile>,
+}
+
 /// Runs a session to its end. `overrides` are what each variant was resolved with. `notes` are
 /// printed once the folder is claimed, before the screen is taken.
 pub fn run(
@@ -23,7 +30,7 @@ pub fn run(
     overrides: Vec<Overrides>,
     output: &OutputArgs,
     notes: &[String],
-) -> anyhow::Result<(Run, Folder, Vec<ClientProfile>)> {
+) -> anyhow::Result<Finished> {
     let folder = Folder::create(output.out.as_deref(), &lock(&session.live).run, output.attempts)?;
     notes.iter().for_each(super::exit::notify_once);
     let on_screen = !output.no_tui && tui::is_available();
@@ -47,8 +54,8 @@ pub fn run(
                 EventInjector { resolved, session, folder, overrides, last_number, jittered };
             match tui::watch(&session.live, session.control.stop, &mut |kind| injector.inject(kind))
             {
-                Ok(true) => signals::note_interrupt(),
-                Ok(false) => {}
+                Ok(tui::CloseReason::Interrupted) => signals::note_interrupt(),
+                Ok(tui::CloseReason::Quit) => {}
                 Err(why) => {
                     notify(format!("The screen failed ({why}); the run goes on without it."))
                 }
@@ -56,7 +63,7 @@ pub fn run(
         }
         working.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
-    Ok((run, folder, conduct))
+    Ok(Finished { run, folder, profiles: conduct })
 }
 
 /// Tells the screen that the run is over, however it ends.

@@ -6,7 +6,7 @@ use super::exit::BadInput;
 use super::redact::has_host;
 use super::target::is_url;
 use crate::report::words::counted;
-use crate::scenario::{Scenario, bounds, library};
+use crate::scenario::{BASE, Overrides, Scenario, bounds};
 use crate::units::{Nanos, Rate};
 
 /// Its name in the results folder.
@@ -57,6 +57,14 @@ fn duration(text: &str) -> Result<Nanos, String> {
     if duration.is_zero() { Err("it must be above zero".into()) } else { Ok(duration) }
 }
 
+/// Of a group with just this setting. A mistake in it is left for the whole scenario to report.
+fn has_breaker(setting: &str) -> bool {
+    let text = format!("duration = \"1s\"\n[clients.app]\nrate = \"1/s\"\n{setting}");
+    Scenario::parse("url", &text, PathBuf::new())
+        .and_then(|scenario| scenario.variant(BASE, &Overrides::default()))
+        .is_ok_and(|variant| variant.settings().groups[0].call.breaker.is_some())
+}
+
 impl OneLineArgs {
     /// The URL that the first argument is, if it is one. As in curl, it may lack `http://`. A name
     /// such as `shop.test` could be a mistyped file, so it needs a path or one of these options.
@@ -105,11 +113,10 @@ impl OneLineArgs {
              [clients.app]\ncount = {count}\n{arrival}"
         );
         if let Some(name) = &self.preset {
-            text += &format!("preset = {}\n", toml_edit::Value::from(name));
+            let preset = format!("preset = {}\n", toml_edit::Value::from(name));
+            text += &preset;
             // A call that its own breaker fails takes no time, so the loop needs some of its own.
-            let fails_at_once = |preset: &str| preset.contains("breaker");
-            if self.rate.is_none() && library::preset(name).is_some_and(|it| fails_at_once(it.text))
-            {
+            if self.rate.is_none() && has_breaker(&preset) {
                 text += "think = \"1ms\"\n";
             }
         }

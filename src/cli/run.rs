@@ -7,12 +7,13 @@ use super::exit::{BadInput, CommandResult, notify_if_slow};
 use super::one_line::{self, OneLineArgs};
 use super::shard::{self, ShardArgs};
 use super::target::{TargetArgs, connecting};
-use super::values::ValueArgs;
+use super::values::{ValueArgs, all_routes};
 use super::{live, signals};
+use crate::engine::live::sizing::Layout;
 use crate::engine::live::{Control, Identity, Mode, Routes, SourceRange, Target, sizing};
 use crate::metrics::{Engine, Plan};
 use crate::scenario::{Scenario, Variant};
-use crate::session::{Session, SessionOptions, SetupFailure, clients_only};
+use crate::session::{Gap, Session, SessionOptions, SetupFailure, clients_only};
 use crate::units::{Dist, Nanos, Secret};
 
 const PAUSE_AT_A_TARGET: Nanos = Nanos::from_secs(5);
@@ -113,27 +114,27 @@ impl Args {
         notes: &mut Vec<String>,
     ) -> anyhow::Result<Mode> {
         let mut target = Box::new(self.request.resolve(&[url], None)?.remove(0));
-        let body = self.values.as_body(&target, variants)?;
+        let (header, sources) = (self.client_header.clone(), self.source);
+        let mut identity = Identity { header, sources, ..Identity::default() };
+        let mut routes = all_routes(&target, variants, &identity)?;
+        let body = self.values.as_body(&target, &routes)?;
         if body.is_some() {
             *target = self.request.resolve(&[url], body)?.remove(0);
+            routes = all_routes(&target, variants, &identity)?;
         }
         target.connection_lifetime = self.connection_lifetime;
         target.follows_redirects = self.follow_redirects;
-        let (header, sources) = (self.client_header.clone(), self.source);
-        let mut identity = Identity { header, sources, ..Identity::default() };
-        notes.extend(self.values.give(&mut identity, &mut target, variants, body.is_some())?);
+        notes.extend(self.values.give(&mut identity, &mut target, &mut routes, variants, body)?);
         // The command may be what starts the server.
         if self.before.is_none() {
             notify_if_slow(&connecting(&target), || target.check_all())?;
         }
         let clients = variants.iter().map(|it| it.settings().client_count()).max().unwrap_or(0);
         identity.check(&target, clients).map_err(|why| BadInput(why.to_string()))?;
-        let is_templated =
-            |it| Routes::new(&target, it, &identity).is_ok_and(|it| it.has_templates());
         if identity.header.is_none()
             && sources.is_none()
             && clients > 1
-            && !variants.iter().any(is_templated)
+            && !routes.iter().any(Routes::has_templates)
         {
             notes.push("All clients look alike to the target. For per-client limits, use --client-header or --source.".into());
         }
@@ -164,13 +165,17 @@ pub fn main(args: &Args) -> CommandResult {
     let requests = args.sharding.requests(&mode, &resolved.variants)?;
     let built_in = matches!(mode, Mode::BuiltIn);
     let stop = signals::stop_flag()?;
-    let in_turn = args.sequential || !built_in;
+    let layout = match (&mode, args.sequential) {
+        (Mode::BuiltIn, false) => Layout::Together,
+        (Mode::BuiltIn, true) => Layout::InTurn,
+        _ => Layout::AtTarget,
+    };
     let batches =
         notify_if_slow("Simulating the scenario first, to see whether it fits this host.", || {
-            sizing::batches(&resolved.variants, built_in, in_turn, stop)
+            sizing::batches(&resolved.variants, layout, stop)
         })
         .map_err(|why| BadInput(why.to_string()))?;
-    if batches.len() > 1 && !in_turn {
+    if batches.len() > 1 && layout == Layout::Together {
         notes.push(
 "Together the variants need more cores, memory or descriptors (`ulimit -n`) than this host has, so they run in turn.".into());
     }
@@ -200,9 +205,12 @@ pub fn main(args: &Args) -> CommandResult {
         pause: args.pause.unwrap_or(usual_pause).into(),
         open_ended: false,
     };
-    let (has_before, has_sources) = (args.before.is_some(), args.source.is_some());
-    let timetable =
-        args.sharding.timetable(&resolved.variants, options.pause, has_before, has_sources);
+    let gap = Gap {
+        before: args.before.as_ref().map_or(Nanos::ZERO, |_| args.sharding.before_time()).into(),
+        pause: options.pause,
+        has_sources: args.source.is_some(),
+    };
+    let timetable = args.sharding.timetable(&resolved.variants, gap);
     let shard = timetable.map(|timetable| {
         let manifest =
             shard::manifest(&mut run, &mut resolved.variants, &timetable, options.seeds, requests);
@@ -216,7 +224,8 @@ pub fn main(args: &Args) -> CommandResult {
     let mut session = Session::new(run, &resolved.variants, control, options);
     (session.before, session.shard) = (args.before.clone(), shard);
     let notes = Vec::from_iter(first_line.into_iter().chain(notes));
-    let (run, folder, _) = live::run(&session, &resolved, overrides, &args.output, &notes)?;
+    let live::Finished { run, folder, .. } =
+        live::run(&session, &resolved, overrides, &args.output, &notes)?;
     if args.one_line.url(&args.scenario.scenario).is_some() {
         // A scenario has no count of calls, so it gets the time that they took.
         let took = format!("duration={}", run.variants[0].plan.duration.ceil_to(Nanos::SECOND));

@@ -56,9 +56,8 @@ impl ValueArgs {
     }
 
     /// `--data` is also curl's name for `--body`. It is that where no request has a use for a file.
-    pub fn as_body(&self, target: &Target, variants: &[Variant]) -> Result<Option<&str>, BadInput> {
+    pub fn as_body(&self, target: &Target, routes: &[Routes]) -> Result<Option<&str>, BadInput> {
         let Some(data) = self.data.as_ref().map(Secret::expose) else { return Ok(None) };
-        let routes = all_routes(target, variants, &Identity::default())?;
         match data {
             _ if routes.iter().any(Routes::has_templates) => Ok(None),
             _ if !target.names_in_file().is_empty() && Path::new(data).is_file() => Ok(None),
@@ -78,10 +77,11 @@ impl ValueArgs {
         &self,
         identity: &mut Identity,
         target: &mut Target,
+        routes: &mut Vec<Routes>,
         variants: &[Variant],
-        data_is_body: bool,
+        data_as_body: Option<&str>,
     ) -> Result<Vec<String>, BadInput> {
-        let (routes, in_file) = (all_routes(target, variants, identity)?, target.names_in_file());
+        let in_file = target.names_in_file();
         let names = BTreeSet::from_iter(routes.iter().flat_map(|it| &it.names).chain(&in_file));
         let names = Vec::from_iter(names.into_iter().cloned());
         let hidden = names.iter().filter(|name| is_hidden(name));
@@ -90,7 +90,7 @@ impl ValueArgs {
             let why = "text was left out of this scenario. Pass each as it was first written:";
             return Err(bad(format!("{why}{options}")));
         }
-        let file = self.data.as_ref().filter(|_| !data_is_body);
+        let file = self.data.as_ref().filter(|_| data_as_body.is_none());
         let values = Values {
             data: file.map(|path| self.read(path.expose(), &names)).transpose()?,
             rows: self.rows.unwrap_or_default(),
@@ -103,6 +103,7 @@ impl ValueArgs {
         };
         if in_file.iter().any(has_value) {
             target.fill_in_file();
+            *routes = all_routes(target, variants, identity)?;
         } else if !in_file.is_empty() {
             notes.push(
                 "No {{NAME}} in the file of --body has a value, so it is sent as it is.".into(),
@@ -114,7 +115,7 @@ impl ValueArgs {
         );
         notes.extend(dealing(&values, variants));
         identity.values = Arc::new(values);
-        let routes = all_routes(target, variants, identity)?;
+        routes.iter_mut().for_each(|it| it.use_values(&identity.values));
         routes.iter().zip(variants).try_for_each(|(it, variant)| it.check(variant)).map_err(bad)?;
         for name in BTreeSet::from_iter(routes.iter().flat_map(Routes::with_encoded_slashes)) {
             notes.push(format!(
@@ -154,7 +155,7 @@ fn dealing(values: &Values, variants: &[Variant]) -> Option<String> {
     })
 }
 
-fn all_routes(
+pub fn all_routes(
     target: &Target,
     variants: &[Variant],
     identity: &Identity,

@@ -39,7 +39,7 @@ pub fn main(args: &Args) -> CommandResult {
 
 /// Shows a run that has ended until the user leaves.
 pub fn show(run: Run, speed: Option<f64>) -> std::io::Result<()> {
-    if tui::replay(run, speed, signals::stop_flag()?)? {
+    if tui::replay(run, speed, signals::stop_flag()?)? == tui::CloseReason::Interrupted {
         signals::note_interrupt();
     }
     Ok(())

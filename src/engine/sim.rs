@@ -55,20 +55,21 @@ pub fn run(
     log: Option<AttemptLog>,
     watch: &Watch,
 ) -> Result<Record, Refusal> {
-    simulate(variant, seed, log, watch).map(|(record, _)| record)
+    simulate(variant, seed, log, watch).map(|it| it.record)
 }
 
-/// A trial run for sizing a live one: its record, and the most attempts ever in flight at once.
-pub fn rehearse(variant: &Variant, watch: &Watch) -> Result<(Record, u64), Refusal> {
-    simulate(variant, variant.seed, None, watch)
+pub(crate) struct Simulated {
+    pub record: Record,
+    /// The most attempts that were ever in flight at once.
+    pub most_in_flight: u64,
 }
 
-fn simulate(
+pub(crate) fn simulate(
     variant: &Variant,
     seed: u64,
     log: Option<AttemptLog>,
     watch: &Watch,
-) -> Result<(Record, u64), Refusal> {
+) -> Result<Simulated, Refusal> {
     let plan = &variant.plan;
     if !watch.guard.fits(variant.bytes_needed(), 0) {
         return Err(Refusal::TooLarge { variant: variant.name.clone() });
@@ -117,7 +118,10 @@ fn simulate(
         server: Some(server),
         ..Trial::default()
     };
-    Ok((Record { trial, series, latency }, world.jobs.len() as u64))
+    Ok(Simulated {
+        record: Record { trial, series, latency },
+        most_in_flight: world.jobs.len() as u64,
+    })
 }
 
 fn fan_out(settings: &Settings) -> u64 {

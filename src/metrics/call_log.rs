@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::harm::HarmLog;
 use super::objective::{LEAST_WITHIN, Objective, longer_withins, two_digits_up};
+use crate::policy::outcome::CallResult;
 use crate::units::Nanos;
 
 /// A run has at most 2 to this power ticks.
@@ -146,13 +147,13 @@ impl CallLog {
     }
 
     #[inline]
-    pub fn ended(&mut self, due: Nanos, now: Nanos, succeeded: bool) {
+    pub fn ended(&mut self, due: Nanos, now: Nanos, result: CallResult) {
         self.ended += 1;
-        self.ends_in_failure = !succeeded;
+        self.ends_in_failure = !result.is_success();
         if let Some(harm) = &mut self.harm {
-            harm.ended(due, now, succeeded);
+            harm.ended(due, now, result);
         }
-        if !succeeded {
+        if !result.is_success() {
             self.miss(Nanos::NEVER, due, now);
         } else if now - due > self.limit {
             self.miss(self.needed_for(now - due), due, now);

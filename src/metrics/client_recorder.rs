@@ -8,7 +8,7 @@ use super::segment_recorder::{OpenBin, SegmentRecorder};
 use super::stretch::StretchRecorder;
 use super::{ClientFrame, ClientStats, GroupStats, Plan, Recording, Segment, Series, Sharding};
 use crate::model::clients::{Call, Clients, GroupState, Observer};
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::reply::Reply;
 use crate::policy::retry::GiveUp;
 use crate::units::Nanos;
@@ -100,16 +100,16 @@ impl Observer for ClientRecorder {
     }
 
     #[inline(always)]
-    fn call_ended(&mut self, call: &Call, now: Nanos, succeeded: bool) {
-        self.part(call.group, call.kind).calls.ended(call.due, now, succeeded);
-        if succeeded {
+    fn call_ended(&mut self, call: &Call, now: Nanos, result: CallResult) {
+        self.part(call.group, call.kind).calls.ended(call.due, now, result);
+        if result.is_success() {
             self.success_of(call.group, call.kind, call.due, now);
         }
         self.in_detail(move |it| {
-            if succeeded {
+            if result.is_success() {
                 it.by_kind(call, |it| it.succeeded(now - call.due));
             }
-            it.stretches.iter_mut().for_each(|it| it.call_ended(call, now, succeeded));
+            it.stretches.iter_mut().for_each(|it| it.call_ended(call, now, result));
         });
     }
 

@@ -7,6 +7,13 @@
 /// A capacity more than this many times the load is left off a plot, which it would flatten.
 pub const CAPACITY_HEADROOM: f64 = 3.0;
 
+/// Which of its bins a column is as tall as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Height {
+    Peak,
+    Mean,
+}
+
 /// `N` stacked amounts over some bins.
 #[derive(Clone, Copy, Debug)]
 pub struct Stack<const N: usize> {
@@ -42,10 +49,13 @@ impl<const N: usize> Stack<N> {
         self.sum.iter().sum()
     }
 
-    /// The column's layers, as amounts in one bin: at the peak, or else on average.
-    pub fn layers(&self, mean: bool) -> [f64; N] {
+    /// The column's layers, as amounts in one bin.
+    pub fn layers(&self, height: Height) -> [f64; N] {
         let total = self.total();
-        let height = if mean { total / f64::from(self.bins) } else { self.peak };
+        let height = match height {
+            Height::Peak => self.peak,
+            Height::Mean => total / f64::from(self.bins),
+        };
         self.sum.map(|sum| if sum > 0.0 { sum / total * height } else { 0.0 })
     }
 }
@@ -53,5 +63,5 @@ impl<const N: usize> Stack<N> {
 #[test]
 fn a_column_has_its_busiest_bins_height_and_the_mix_of_all() {
     let column = Stack::of([[10, 0], [10, 10], [10, 0]]);
-    assert_eq!((column.layers(false), column.peak), ([15.0, 5.0], 20.0));
+    assert_eq!((column.layers(Height::Peak), column.peak), ([15.0, 5.0], 20.0));
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::difference::{Difference, SeedValue, mean};
 use crate::model::clients::{Presence, Status};
 use crate::model::settings::Priority;
+use crate::policy::outcome::CallResult;
 use crate::units::Nanos;
 
 pub const DEFAULT_PATIENCE: Nanos = Nanos::from_secs(30);
@@ -124,8 +125,8 @@ impl HarmLog {
     }
 
     #[inline]
-    pub fn ended(&mut self, due: Nanos, now: Nanos, succeeded: bool) {
-        let harm = if succeeded { Harm::of_wait(now - due, self.patience) } else { 1.0 };
+    pub fn ended(&mut self, due: Nanos, now: Nanos, result: CallResult) {
+        let harm = if result.is_success() { Harm::of_wait(now - due, self.patience) } else { 1.0 };
         let is_last = (self.last_tenth_begins..self.last_tenth_ends).contains(&due);
         self.sums[usize::from(is_last)].add(Sum::one(harm));
     }

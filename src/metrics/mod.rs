@@ -58,7 +58,7 @@ pub use client_recorder::{AttemptLog, AttemptRow, ClientRecorder};
 pub use cycles::Cycles;
 pub use definition::{Better, Unit};
 pub use difference::{Difference, SeedValue, mean};
-pub use downsample::{CAPACITY_HEADROOM, Stack};
+pub use downsample::{CAPACITY_HEADROOM, Height, Stack};
 pub use figures::Figures;
 pub use folding::{Folding, Join, push_row};
 pub use generator::Generator;

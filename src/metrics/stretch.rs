@@ -6,7 +6,7 @@ use super::Metric::{self, *};
 use super::latency::LatencyCounts;
 use super::{Cell, ClientStats, GroupStats, Latency, Plan, Stretch, Trial, Visibility};
 use crate::model::clients::Call;
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::units::Nanos;
 
 impl Stretch {
@@ -99,12 +99,12 @@ impl StretchRecorder {
         }
     }
 
-    pub fn call_ended(&mut self, call: &Call, now: Nanos, succeeded: bool) {
+    pub fn call_ended(&mut self, call: &Call, now: Nanos, result: CallResult) {
         if !self.holds(call) {
             return;
         }
         self.stats.cut_off -= u64::from(self.may_be_cut_off(call));
-        if succeeded {
+        if result.is_success() {
             let on_time = u64::from(now - call.due <= self.within(call));
             self.stats.on_time = self.stats.on_time.map(|calls| calls + on_time);
             self.stats.tally.succeeded += 1;

@@ -5,7 +5,7 @@ use super::tally::ClientTally;
 use crate::policy::breaker::{Breaker, BreakerSpec};
 use crate::policy::budget::{Budget, BudgetSpec, Scope, Withdrawal};
 use crate::policy::keyed::Keyed;
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::reply::Reply;
 use crate::policy::retry::{GiveUp, RetryPolicy, RetryState};
 use crate::units::{KeyedRng, Nanos};
@@ -204,12 +204,13 @@ impl Caller {
         &mut self,
         policy: &CallPolicy,
         client: u32,
-        (attempts, progress): (u32, &Progress),
-        succeeded: bool,
+        attempts: u32,
+        progress: &Progress,
+        result: CallResult,
         now: Nanos,
     ) {
         if let Some(budget) = policy.budget.as_ref().filter(|_| attempts > 0) {
-            self.budget.call_ended(budget, client, succeeded, progress.withdrawal, now);
+            self.budget.call_ended(budget, client, result, progress.withdrawal, now);
         }
     }
 

@@ -6,7 +6,7 @@ use super::clients::{Call, Clients, Command, Observer};
 use super::server::{Output, Server};
 use super::settings::{Arrival, CallPolicy, Degraded, GroupSpec, Role, Settings};
 use super::timeline::{Phase, Timeline};
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::units::{Dist, Nanos, Size};
 
 /// Enough calls to place the 99th percentile within about a tenth.
@@ -94,8 +94,8 @@ fn alone(settings: &Settings, group: &GroupSpec) -> Settings {
 struct Successes(Vec<Nanos>);
 
 impl Observer for Successes {
-    fn call_ended(&mut self, call: &Call, now: Nanos, succeeded: bool) {
-        self.0.extend(succeeded.then(|| now - call.due));
+    fn call_ended(&mut self, call: &Call, now: Nanos, result: CallResult) {
+        self.0.extend(result.is_success().then(|| now - call.due));
     }
 
     fn call_arrived(&mut self, _: &Call) {}

@@ -80,7 +80,8 @@ impl Autoscaler {
         &mut self,
         spec: &AutoscaleSpec,
         reading: Reading,
-        (count, ready): (u32, u32),
+        count: u32,
+        ready: u32,
         now: Nanos,
     ) -> u32 {
         let wanted = match recommend(spec, reading, count, ready) {
@@ -174,7 +175,7 @@ mod tests {
         let step = |period| {
             let instances = f64::from(count);
             let reading = Reading { utilisation: spec.target * needed / instances, instances };
-            count = autoscaler.decide(spec, reading, (count, count), PERIOD.times(period));
+            count = autoscaler.decide(spec, reading, count, count, PERIOD.times(period));
             count
         };
         (1..=periods).map(step).collect()

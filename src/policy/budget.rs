@@ -3,6 +3,7 @@
 use super::keyed::Keyed;
 use super::outcome::{Outcome, Pattern};
 use super::window::Window;
+use crate::policy::outcome::CallResult;
 use crate::units::Nanos;
 
 /// Tokens are counted in millionths, so that ten refills of 0.1 make exactly one.
@@ -171,7 +172,7 @@ impl Budget {
         &mut self,
         spec: &BudgetSpec,
         client: u32,
-        succeeded: bool,
+        result: CallResult,
         withdrawal: Withdrawal,
         now: Nanos,
     ) {
@@ -182,7 +183,7 @@ impl Budget {
             state.calls = state.calls.saturating_sub(1);
             state.retrying =
                 state.retrying.saturating_sub((withdrawal != Withdrawal::default()).into());
-        } else if succeeded {
+        } else if result.is_success() {
             self.earn(spec, key, Earn::Success, withdrawal, now);
         }
     }

@@ -19,13 +19,20 @@ pub struct HealthSpec {
     pub panic_below: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    Passed,
+    Failed,
+}
+
 /// The results in a row that disagree with an instance's present state.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CheckStreak(u32);
 
 impl CheckStreak {
     /// Takes a check's result, and says whether the instance now counts as healthy.
-    pub fn check(&mut self, spec: &HealthSpec, healthy: bool, passed: bool) -> bool {
+    pub fn check(&mut self, spec: &HealthSpec, healthy: bool, check: Check) -> bool {
+        let passed = check == Check::Passed;
         self.0 = if passed == healthy { 0 } else { self.0.saturating_add(1) };
         if self.0 >= if healthy { spec.fall } else { spec.rise } { passed } else { healthy }
     }
@@ -36,8 +43,8 @@ impl CheckStreak {
 pub struct Liveness(u32);
 
 impl Liveness {
-    pub fn must_restart(&mut self, spec: &HealthSpec, passed: bool) -> bool {
-        self.0 = if passed { 0 } else { self.0.saturating_add(1) };
+    pub fn must_restart(&mut self, spec: &HealthSpec, check: Check) -> bool {
+        self.0 = if check == Check::Passed { 0 } else { self.0.saturating_add(1) };
         spec.restart_after.is_some_and(|failures| self.0 >= failures)
     }
 }

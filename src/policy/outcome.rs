@@ -3,6 +3,25 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// How a call has ended, after all its attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallResult {
+    Succeeded,
+    Failed,
+}
+
+impl CallResult {
+    #[inline(always)]
+    pub fn of<T, E>(result: &Result<T, E>) -> Self {
+        if result.is_ok() { Self::Succeeded } else { Self::Failed }
+    }
+
+    #[inline(always)]
+    pub fn is_success(self) -> bool {
+        self == Self::Succeeded
+    }
+}
+
 /// How one attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outcome {

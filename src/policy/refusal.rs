@@ -1,6 +1,6 @@
 //! A refusal: its status, and the hint as the wire can carry it.
 
-use super::reply::{ErrorCode, Hint, HintForm, HintHeader, Layer, Reply};
+use super::reply::{ErrorSource, Hint, HintForm, HintHeader, Reply};
 use crate::units::{KeyedRng, Nanos, Purpose};
 
 /// When a refusal tells the client to come back.
@@ -47,7 +47,7 @@ impl RefusalSpec {
     #[inline(always)]
     pub fn reply(
         &self,
-        (code, layer): (ErrorCode, Layer),
+        ErrorSource { code, layer }: ErrorSource,
         now: Nanos,
         reset_after: Nanos,
         rng: KeyedRng,
@@ -104,11 +104,12 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::policy::reply::{ErrorCode, Layer};
 
     fn hints(retry_after: RetryAfter, format: HintFormat, header: HintHeader) -> Vec<i64> {
         let spec = RefusalSpec { status: 429, retry_after, format };
         let (now, reset_after) = (Nanos::from_millis(1250), Nanos::from_millis(4));
-        let source = (ErrorCode::RateLimited, Layer::Origin);
+        let source = ErrorSource { code: ErrorCode::RateLimited, layer: Layer::Origin };
         let hint = |n| {
             spec.reply(source, now, reset_after, KeyedRng::new(n), || Nanos::NEVER)
                 .hints

@@ -62,6 +62,13 @@ pub enum Layer {
     Backend,
 }
 
+/// How a client can tell where a refusal came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ErrorSource {
+    pub code: ErrorCode,
+    pub layer: Layer,
+}
+
 /// Why a request failed, as the JSON body states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorCode {

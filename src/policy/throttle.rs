@@ -44,7 +44,8 @@ impl Throttle {
         spec: &ThrottleSpec,
         client: u32,
         cost: u32,
-        (now, deadline): (Nanos, Nanos),
+        now: Nanos,
+        deadline: Nanos,
         rng: KeyedRng,
     ) -> Option<Nanos> {
         let key = spec.scope.key(client);

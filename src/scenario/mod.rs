@@ -48,7 +48,7 @@ use self::field::Keys;
 use self::keys::file::{FileKeys, VariantKeys};
 use self::reader::Reader;
 use self::tree::Node;
-use self::validate::validate;
+use self::validate::{Tables, validate};
 use crate::metrics::Plan;
 use crate::units::Secret;
 use crate::units::text::printable;
@@ -145,7 +145,7 @@ impl Scenario {
     /// `path` names the text in messages, and `folder` is where its trace files are.
     pub fn parse(path: &str, text: &str, folder: PathBuf) -> Result<Self> {
         let mut tree = Node::parse(path, text, FileKeys::SECTION)?;
-        validate(&mut tree, FileKeys::SECTION, false)?;
+        validate(&mut tree, FileKeys::SECTION, Tables::Define)?;
         hidden::hide(&mut tree, keys::Shape::Table(FileKeys::SECTION), "");
         let root = FileKeys::root(&tree);
         let name = printable(&Path::new(path).file_stem().unwrap_or_default().to_string_lossy());

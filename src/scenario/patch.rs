@@ -9,7 +9,7 @@ use super::keys::file::VariantKeys;
 use super::merge::{apply, changed_entries, join};
 use super::section::Shape;
 use super::tree::Node;
-use super::validate::validate;
+use super::validate::{Tables, validate};
 
 /// Settings to change, written like a variant. Its keys are known to exist.
 #[derive(Clone, Debug)]
@@ -76,7 +76,7 @@ impl Patch {
     }
 
     fn validated(mut node: Node) -> Result<Self> {
-        validate(&mut node, VariantKeys::SECTION, true)?;
+        validate(&mut node, VariantKeys::SECTION, Tables::Patch)?;
         hidden::hide(&mut node, Shape::Table(VariantKeys::SECTION), "set");
         Ok(Self(node))
     }

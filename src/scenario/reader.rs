@@ -15,7 +15,7 @@ use super::keys::system::{self, SystemKeys};
 use super::merge::apply;
 use super::section::Shape;
 use super::tree::Node;
-use super::validate::validate;
+use super::validate::{Tables, validate};
 use super::{hidden, library};
 use crate::model::settings::Settings;
 
@@ -86,7 +86,7 @@ impl Reader {
         })?;
         let mut tree =
             Node::parse(&format!("preset {}", preset.name), preset.text, ClientKeys::SECTION)?;
-        validate(&mut tree, ClientKeys::SECTION, false)?;
+        validate(&mut tree, ClientKeys::SECTION, Tables::Define)?;
         hidden::publish(&mut tree, Shape::Table(ClientKeys::SECTION));
         self.presets.borrow_mut().insert(name.into(), tree.clone());
         Ok(tree)

@@ -7,33 +7,34 @@ use super::section::{Key, RequestPart, Role, Section, Shape};
 use super::tree::{Entry, Node, REPLACE, Value};
 use super::{bounds, canonical};
 
+/// What a tree's inner tables do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tables {
+    Define,
+    /// They change others, and so may hold `replace`.
+    Patch,
+}
+
 /// Rejects keys that a table of this section cannot have, all the way down.
-/// `in_patch` says whether its inner tables change others, and so may hold `replace`.
-pub fn validate(node: &mut Node, section: &'static Section, in_patch: bool) -> Result<()> {
+pub fn validate(node: &mut Node, section: &'static Section, tables: Tables) -> Result<()> {
     for entry in node.entries_mut() {
         let key = section.key(&entry.key).ok_or_else(|| unknown_key(entry, section))?;
         match key.shape {
             Shape::Table(inner) => {
-                validate(
-                    open_table(entry, in_patch)?,
-                    inner,
-                    in_patch || inner.role == Role::Deferred,
-                )?;
+                let within = if inner.role == Role::Deferred { Tables::Patch } else { tables };
+                validate(open_table(entry, tables)?, inner, within)?;
             }
             Shape::Named(inner) => {
-                for named in open_table(entry, in_patch)?.entries_mut() {
+                for named in open_table(entry, tables)?.entries_mut() {
                     check_is_named(named, key, inner)?;
-                    validate(
-                        open_table(named, in_patch)?,
-                        inner,
-                        in_patch || inner.role == Role::Variant,
-                    )?;
+                    let within = if inner.role == Role::Variant { Tables::Patch } else { tables };
+                    validate(open_table(named, tables)?, inner, within)?;
                 }
             }
             Shape::Map
             | Shape::Shares
             | Shape::OutcomeMap
-            | Shape::Secret(RequestPart::Headers) => drop(open_table(entry, in_patch)?),
+            | Shape::Secret(RequestPart::Headers) => drop(open_table(entry, tables)?),
             _ => {}
         }
         canonical::respell(&mut entry.node, key.shape);
@@ -50,11 +51,11 @@ fn check_is_named(named: &Entry, parent: &Key, section: &Section) -> Result<()> 
 }
 
 /// The entry's table, with `replace = true` moved from its keys to its flag.
-fn open_table(entry: &mut Entry, in_patch: bool) -> Result<&mut Node> {
+fn open_table(entry: &mut Entry, tables: Tables) -> Result<&mut Node> {
     expect_table(entry)?;
     let marker =
         entry.node.get(REPLACE).and_then(Node::scalar).and_then(|it| canonical::flag(it).ok());
-    if let Some(replaces) = marker.filter(|_| in_patch) {
+    if let Some(replaces) = marker.filter(|_| tables == Tables::Patch) {
         entry.node.remove(REPLACE);
         entry.node.replaces = replaces;
     }

@@ -1,6 +1,6 @@
 //! Which view, variant and options the user has selected.
 
-use crate::metrics::Run;
+use crate::metrics::{Height, Run};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum View {
@@ -60,6 +60,10 @@ impl Controls {
     /// Whether this view shows its alternate plot: outcomes, the heat map or work.
     pub fn alternate(&self) -> bool {
         self.alternate[self.view as usize]
+    }
+
+    pub fn height(&self) -> Height {
+        if self.mean { Height::Mean } else { Height::Peak }
     }
 
     pub fn toggle(&mut self, toggle: Toggle) {

@@ -41,15 +41,18 @@ const RETRY: Duration = Duration::from_millis(25);
 pub type EventHandler<'a> = &'a mut dyn FnMut(ManualEvent) -> Result<String, String>;
 
 /// Shows a live run until the user quits or `stop` is raised. Quitting raises `stop`.
-/// Returns true if the user quit with Ctrl-C.
-pub fn watch(live: &Mutex<LiveState>, stop: &AtomicBool, inject: EventHandler) -> io::Result<bool> {
+pub fn watch(
+    live: &Mutex<LiveState>,
+    stop: &AtomicBool,
+    inject: EventHandler,
+) -> io::Result<CloseReason> {
     let live = || lock(live);
     let screen = Screen::live(&live(), Theme::from_env());
     show(screen, stop, inject, |screen| screen.follow(&live()))
 }
 
 /// Shows a run that has ended, as [`watch`] does: whole, or played from its start at `speed`.
-pub fn replay(run: Run, speed: Option<f64>, stop: &AtomicBool) -> io::Result<bool> {
+pub fn replay(run: Run, speed: Option<f64>, stop: &AtomicBool) -> io::Result<CloseReason> {
     let screen = Screen::saved(run, speed, Theme::from_env());
     show(screen, stop, &mut |_| Err("this run has ended".into()), |_| {})
 }
@@ -59,7 +62,7 @@ fn show(
     stop: &AtomicBool,
     inject: EventHandler,
     refresh: impl Fn(&mut Screen),
-) -> io::Result<bool> {
+) -> io::Result<CloseReason> {
     let mut terminal = Terminal::open()?;
     let mut last_tick = Instant::now();
     let exit = loop {
@@ -81,5 +84,5 @@ fn show(
         }
     };
     stop.store(true, Ordering::Relaxed);
-    Ok(exit == CloseReason::Interrupted)
+    Ok(exit)
 }

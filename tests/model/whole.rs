@@ -5,7 +5,7 @@ use std::sync::Arc;
 use herdsim::model::clients::{Call, Clients, Command, Observer};
 use herdsim::model::server::{EdgeState, Output, Server, ServiceState};
 use herdsim::model::slab::Handle;
-use herdsim::policy::outcome::Outcome;
+use herdsim::policy::outcome::{CallResult, Outcome};
 use herdsim::scenario::Variant;
 use herdsim::units::Nanos;
 
@@ -39,7 +39,8 @@ impl Observer for Seen {
         self.attempts.push((Ended { kind, client, began, ended, succeeded }, outcome));
     }
 
-    fn call_ended(&mut self, call: &Call, ended: Nanos, succeeded: bool) {
+    fn call_ended(&mut self, call: &Call, ended: Nanos, result: CallResult) {
+        let succeeded = result.is_success();
         let (kind, client) = (call.kind, call.client);
         self.calls.push(Ended { kind, client, began: call.due, ended, succeeded });
     }

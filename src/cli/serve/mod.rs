@@ -58,7 +58,7 @@ fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 pub fn main(args: &Args) -> CommandResult {
-    let (mut resolved, open_ended) = resolve(&args.scenario)?;
+    let (mut resolved, Missing { duration: open_ended, .. }) = resolve(&args.scenario)?;
     let upstream = args.upstream.open(args.listen)?.map(Box::new);
     let mut remarks = Vec::new();
     if upstream.is_some() {
@@ -102,7 +102,7 @@ pub fn main(args: &Args) -> CommandResult {
     let session =
         Session::new(run, &resolved.variants, Control::new(signals::stop_flag()?, None), options);
     let overrides = vec![resolved.overrides.clone()];
-    let (run, folder, mut profiles) =
+    let super::live::Finished { run, folder, mut profiles } =
         super::live::run(&session, &resolved, overrides, &args.output, &notes)?;
     // The conduct report names clients by User-Agent, which here is their key.
     if args.client_header == Some(http::header::USER_AGENT) {
@@ -119,8 +119,8 @@ pub fn main(args: &Args) -> CommandResult {
     Ok(signals::received().map_or(exit?, Exit::Signal))
 }
 
-/// The one variant to serve, and whether it has no duration of its own.
-fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, bool)> {
+/// The one variant to serve, and what it lacked.
+fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, Missing)> {
     let scenario = Scenario::load(&args.scenario)?;
     let name = match args.variants.as_slice() {
         [] => scenario.variant_names().next().unwrap_or_default().to_string(),
@@ -128,7 +128,7 @@ fn resolve(args: &ScenarioArgs) -> anyhow::Result<(ResolvedScenario, bool)> {
         _ => return Err(BadInput("`serve` takes one --variant".into()).into()),
     };
     let (args, lacks) = for_serving(args, &scenario, name)?;
-    Ok((args.resolve()?, lacks.duration))
+    Ok((args.resolve()?, lacks))
 }
 
 /// What a variant leaves for `serve` to supply.

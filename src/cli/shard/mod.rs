@@ -2,11 +2,9 @@
 
 mod requests;
 
-use std::hash::{Hash, Hasher};
-use std::time::Duration;
-
 use jiff::Timestamp;
 use rustc_hash::FxHasher;
+use std::hash::{Hash, Hasher};
 
 use self::requests::ShardKey;
 use super::common;
@@ -65,15 +63,11 @@ impl ShardArgs {
         Ok(())
     }
 
-    pub fn timetable(
-        &self,
-        variants: &[Variant],
-        pause: Duration,
-        has_before: bool,
-        has_sources: bool,
-    ) -> Option<Timetable> {
-        let before = if has_before { self.before_time.unwrap_or(BEFORE_TIME) } else { Nanos::ZERO };
-        let gap = Gap { before: before.into(), pause, has_sources };
+    pub fn before_time(&self) -> Nanos {
+        self.before_time.unwrap_or(BEFORE_TIME)
+    }
+
+    pub fn timetable(&self, variants: &[Variant], gap: Gap) -> Option<Timetable> {
         Some(Timetable::new(self.shard?, self.start_at?, gap, variants))
     }
 

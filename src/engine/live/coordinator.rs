@@ -261,9 +261,9 @@ impl Launcher<'_> {
             server: None,
             health: ServerHealth::default(),
             rows: match self.mode {
-                Mode::BuiltIn => RowPairer::new(true, Folding::early()),
-                Mode::Target { .. } => RowPairer::new(false, Folding::early()),
-                Mode::Serve { .. } => RowPairer::new(true, Folding::late()),
+                Mode::BuiltIn => RowPairer::with_server(Folding::early()),
+                Mode::Target { .. } => RowPairer::clients_only(Folding::early()),
+                Mode::Serve { .. } => RowPairer::with_server(Folding::late()),
             },
             shard_faults,
         };

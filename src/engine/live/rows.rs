@@ -34,8 +34,12 @@ pub(super) struct RowPairer {
 }
 
 impl RowPairer {
-    pub fn new(has_server: bool, folding: Folding) -> Self {
-        Self { reported: Series::default(), has_server, folding }
+    pub fn with_server(folding: Folding) -> Self {
+        Self { reported: Series::default(), has_server: true, folding }
+    }
+
+    pub fn clients_only(folding: Folding) -> Self {
+        Self { has_server: false, ..Self::with_server(folding) }
     }
 
     /// Passes on the rows that both halves have reported.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use rustc_hash::FxHashMap;
 
 use crate::engine::host::BacklogGuard;
-use crate::engine::sim::{self, Watch};
+use crate::engine::sim::{self, Simulated, Watch};
 use crate::metrics::Record;
 use crate::model::settings::{Arrival, Connection, GroupSpec};
 use crate::scenario::Variant;
@@ -76,6 +76,15 @@ fn is_serial(group: &GroupSpec) -> bool {
     matches!(group.arrival, Arrival::Once { .. } | Arrival::Loop { .. })
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Each against a built-in server of its own, as many at once as fit.
+    Together,
+    InTurn,
+    /// In turn, against a real server.
+    AtTarget,
+}
+
 /// What some variants take of the host when they run together.
 #[derive(Clone, Debug, Default)]
 struct Resources {
@@ -90,7 +99,7 @@ struct Resources {
 
 impl Resources {
     /// Against a real server only the least is known. The built-in one is simulated first.
-    fn of(variant: &Variant, built_in: bool, stop: &AtomicBool) -> Self {
+    fn of(variant: &Variant, layout: Layout, stop: &AtomicBool) -> Self {
         let groups = &variant.settings().groups;
         let clients_where = |test: fn(&&GroupSpec) -> bool| -> u64 {
             groups.iter().filter(test).map(|group| u64::from(group.slots())).sum()
@@ -99,7 +108,7 @@ impl Resources {
             group.connection == Connection::PerClient || group.handshake_kind().is_some()
         });
         let bytes = variant.bytes_needed();
-        if !built_in {
+        if layout == Layout::AtTarget {
             let descriptors = own + TRIAL_DESCRIPTORS;
             return Self { connections: own, descriptors, bytes, ..Self::default() };
         }
@@ -110,8 +119,9 @@ impl Resources {
         let bin = variant.plan.bin.times(variant.plan.bins().div_ceil(variant.plan.live_bins()));
         rehearsed.plan.bin = bin;
         // A loop with no delay cannot be simulated; live, all its clients are in flight.
-        let (record, in_flight) =
-            sim::rehearse(&rehearsed, &Watch::new(stop, 1)).unwrap_or((Record::default(), serial));
+        let Simulated { record, most_in_flight: in_flight } =
+            sim::simulate(&rehearsed, variant.seed, None, &Watch::new(stop, 1))
+                .unwrap_or(Simulated { record: Record::default(), most_in_flight: serial });
         let with_margin = in_flight + in_flight / 16 + UNREAD_LIMIT;
         // A handshake in flight stands in for the connection that its client has lost.
         let is_counted = |group: &GroupSpec| {
@@ -153,8 +163,7 @@ impl Resources {
 /// Splits the variants, by number, into batches that run one after another.
 pub fn batches(
     variants: &[Variant],
-    built_in: bool,
-    one_at_a_time: bool,
+    layout: Layout,
     stop: &AtomicBool,
 ) -> Result<Vec<Vec<usize>>, TooLarge> {
     let (limit, guard) = (descriptor_limit(), BacklogGuard::shared_by(1));
@@ -162,7 +171,7 @@ pub fn batches(
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let mut taken = Resources::default();
     for (number, variant) in variants.iter().enumerate() {
-        let needs = Resources::of(variant, built_in, stop);
+        let needs = Resources::of(variant, layout, stop);
         let (variant, descriptors) =
             (variant.name.clone(), needs.descriptors + PROCESS_DESCRIPTORS);
         if descriptors > limit {
@@ -177,7 +186,7 @@ pub fn batches(
             && guard.fits(taken.bytes, taken.served)
             && taken.keeps_up(cores);
         match batches.last_mut() {
-            Some(batch) if fits && !one_at_a_time => batch.push(number),
+            Some(batch) if fits && layout == Layout::Together => batch.push(number),
             _ => {
                 batches.push(vec![number]);
                 taken = needs;

@@ -14,14 +14,27 @@ pub type Captures = Vec<(Option<String>, String)>;
 
 type Found = Result<Option<Captures>, Unsupported>;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Case {
+    Sensitive,
+    Insensitive,
+}
+
+impl Case {
+    /// Of `~`, `~*`, `!~` or `!~*`.
+    pub fn of_operator(operator: &str) -> Self {
+        if operator.ends_with('*') { Self::Insensitive } else { Self::Sensitive }
+    }
+}
+
 /// Remembers results by text and pattern, since a request is followed many times.
 #[derive(Debug, Default)]
 pub struct Regexes(RefCell<HashMap<String, HashMap<String, Found>>>);
 
 impl Regexes {
     /// Finds the leftmost match.
-    pub fn search(&self, pattern: &str, any_case: bool, text: &str) -> Found {
-        let pattern = format!("{}{pattern}", if any_case { "(?i)" } else { "" });
+    pub fn search(&self, pattern: &str, case: Case, text: &str) -> Found {
+        let pattern = format!("{}{pattern}", if case == Case::Insensitive { "(?i)" } else { "" });
         let mut results = self.0.borrow_mut();
         let for_text = results.entry(text.into()).or_default();
         for_text.entry(pattern).or_insert_with_key(|pattern| search(pattern, text)).clone()

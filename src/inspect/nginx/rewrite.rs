@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use super::content;
 use super::directive::Directive;
 use super::error::Result;
+use super::regex::Case;
 use super::request::{End, Request, Step};
 
 pub const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
@@ -47,7 +48,7 @@ fn run_lines<'a>(
                     return Ok(ControlFlow::Break(()));
                 }
             }
-            "rewrite" if matches(request, line, line.arg(0), false, "$uri")? => {
+            "rewrite" if matches(request, line, line.arg(0), Case::Sensitive, "$uri")? => {
                 request.notes.modelled(line, "followed");
                 *result = rewrite(request, line)?;
                 if !line.arg(2).is_empty() || matches!(result, Rewritten::Answered(_)) {
@@ -122,14 +123,14 @@ fn matches(
     request: &mut Request,
     line: &Directive,
     regex: &str,
-    any_case: bool,
+    case: Case,
     subject: &str,
 ) -> Result<bool> {
     let subject = match line.name.as_str() {
         "if" => request.read(line, subject),
         _ => request.variables.expand(subject),
     };
-    let found = request.variables.definitions.regexes.search(regex, any_case, subject.known(line)?);
+    let found = request.variables.definitions.regexes.search(regex, case, subject.known(line)?);
     let found =
         found.map_err(|_| line.not_understood("cannot tell whether this expression matches"))?;
     request.variables.clear_groups();
@@ -152,7 +153,8 @@ fn holds<'a>(request: &mut Request<'a>, line: &'a Directive) -> Result<bool> {
             (left.known(line)? == right.known(line)?) == (sign == "=")
         }
         [variable, sign @ ("~" | "~*" | "!~" | "!~*"), regex] => {
-            matches(request, line, regex, sign.ends_with('*'), variable)? != sign.starts_with('!')
+            matches(request, line, regex, Case::of_operator(sign), variable)?
+                != sign.starts_with('!')
         }
         [test, path] if matches!(test.trim_start_matches('!'), "-f" | "-d" | "-e" | "-x") => {
             content::passes_test(request, line, test.trim_start_matches('!'), path)

@@ -2,7 +2,7 @@
 
 use super::directive::Directive;
 use super::error::Result;
-use super::regex::{Captures, Regexes};
+use super::regex::{Captures, Case, Regexes};
 
 /// `http`, a server, then locations, outermost first.
 #[derive(Clone, Debug)]
@@ -134,7 +134,7 @@ impl<'a> Scope<'a> {
             }
         }
         for (location, (modifier, regex)) in forms().filter(|(_, form)| form.0.starts_with('~')) {
-            let found = regexes.search(regex, modifier == "~*", path).map_err(|_| {
+            let found = regexes.search(regex, Case::of_operator(modifier), path).map_err(|_| {
                 location.error(
                     "cannot tell whether this expression matches. Give --location a block as it \
                      is written, such as 'location /api/'",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::directive::Directive;
-use super::regex::{Captures, Regexes};
+use super::regex::{Captures, Case, Regexes};
 use super::tables::{SOCKET, host_rank};
 
 /// A `listen` line's address, or that of an upstream.
@@ -81,7 +81,7 @@ pub fn is_implied(server: &Directive) -> bool {
 /// How well a server's names fit a Host, and the groups of the expression that does.
 pub fn rank(server: &Directive, host: &str, regexes: &Regexes) -> Option<((u8, usize), Captures)> {
     let fit = |name: &str| match name.strip_prefix('~') {
-        Some(regex) => Some(((0, 0), regexes.search(regex, true, host).ok()??)),
+        Some(regex) => Some(((0, 0), regexes.search(regex, Case::Insensitive, host).ok()??)),
         None => Some((host_rank(&name.to_lowercase(), host)?, Captures::new())),
     };
     names(server).filter_map(fit).min_by_key(|(rank, _)| std::cmp::Reverse(*rank))

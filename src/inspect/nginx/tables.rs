@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 
 use super::directive::Directive;
-use super::regex::{Captures, Regexes, Unsupported};
+use super::regex::{Captures, Case, Regexes, Unsupported};
 use super::template;
 
 /// The address of a peer on a Unix socket, and the start of a socket's own.
@@ -35,8 +35,10 @@ pub fn map_entry<'a>(
     // nginx tries no expression on an empty value.
     for entry in entries().filter(|_| !text.is_empty()) {
         let Some(regex) = entry.name.strip_prefix('~') else { continue };
-        let any_case = regex.strip_prefix('*');
-        let found = regexes.search(any_case.unwrap_or(regex), any_case.is_some(), text)?;
+        let (case, regex) = regex
+            .strip_prefix('*')
+            .map_or((Case::Sensitive, regex), |rest| (Case::Insensitive, rest));
+        let found = regexes.search(regex, case, text)?;
         if found.is_some() {
             return Ok((entry.arg(0), found));
         }

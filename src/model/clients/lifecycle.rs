@@ -7,7 +7,7 @@ use crate::model::caller::{Failure, is_distress};
 use crate::model::request::Request;
 use crate::model::settings::{Connection, GroupSpec};
 use crate::model::timer_wheel::TimerWheel;
-use crate::policy::outcome::any_matches;
+use crate::policy::outcome::{CallResult, any_matches};
 use crate::policy::reply::Reply;
 use crate::policy::retry::GiveUp;
 use crate::units::{Nanos, Purpose};
@@ -65,7 +65,7 @@ impl Group {
         {
             let turn = self
                 .throttle
-                .turn(throttle, call.client, cost, (now, deadline), call.attempt_rng())
+                .turn(throttle, call.client, cost, now, deadline, call.attempt_rng())
                 .ok_or(GiveUp::Throttled)?;
             if turn > now {
                 self.waiting += u64::from(call.attempts > 0);
@@ -112,7 +112,8 @@ impl Group {
             Ok(_) => self.caller.tally.succeeded += 1,
             Err(reason) => self.caller.tally.count_giving_up(reason),
         }
-        self.records.close(call, result.is_ok());
+        let ended = CallResult::of(&result);
+        self.records.close(call, ended);
         if let Some(presence) = &mut self.presence
             && spec.handshake_kind() == Some(call.kind)
         {
@@ -124,8 +125,7 @@ impl Group {
         if !self.rows.is_empty() {
             self.rows.remove(&call.number);
         }
-        let made = (call.attempts, &call.progress);
-        self.caller.end_call(&spec.call, call.client, made, result.is_ok(), now);
+        self.caller.end_call(&spec.call, call.client, call.attempts, &call.progress, ended, now);
         let was_awaited = spec.first_kind.is_some() && self.track_login(call, result, now, timers);
         if let Ok(Some(kind)) = result {
             let rng = call.rng.on(Purpose::Then);
@@ -183,13 +183,14 @@ impl Group {
         spec: &GroupSpec,
         call: &Call,
         reply: &Reply,
-        times: (Nanos, Nanos),
+        sent: Nanos,
+        now: Nanos,
         timers: &mut TimerWheel<Call>,
     ) -> bool {
         let has_expired = any_matches(&spec.login_again_on, reply.outcome)
             && *self.past_first.at(call.client.into());
         let Some(kind) = spec.first_kind.filter(|_| has_expired) else { return false };
-        match self.logins.refused(call, kind, times, timers) {
+        match self.logins.refused(call, kind, sent, now, timers) {
             Response::Fail => return false,
             Response::LogIn if spec.reconnect.is_some() => {
                 *self.open_calls.at(call.client.into()) += 1

@@ -52,7 +52,8 @@ impl Logins {
         &mut self,
         call: &Call,
         kind: u8,
-        (sent, now): (Nanos, Nanos),
+        sent: Nanos,
+        now: Nanos,
         timers: &mut TimerWheel<Call>,
     ) -> Response {
         if call.kind == kind || self.is_logging_in(call) || !self.repeated.insert(call.number) {

@@ -40,7 +40,7 @@ use super::slab::{ENTRIES_IN_CACHE, Handle, Slab};
 use super::timeline::{Action, Cursor, ServiceAction, Timeline};
 use super::timeouts::{BATCH, TimeoutQueue};
 use super::timer_wheel::TimerWheel;
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::reply::Reply;
 use crate::units::{KeyedRng, Nanos, Share};
 
@@ -158,11 +158,11 @@ impl Clients {
         observer.attempt_ended(call, *sent, now, reply.outcome);
         group.record(spec, call, reply, *sent, now);
         if reply.outcome.is_success() {
-            observer.call_ended(call, now, true);
+            observer.call_ended(call, now, CallResult::Succeeded);
             let then = self.settings.kinds[usize::from(call.kind)].then;
             group.end(spec, call, Ok(then), now, &mut self.timers);
         } else if spec.first_kind.is_some()
-            && group.waits_for_login(spec, call, reply, (*sent, now), &mut self.timers)
+            && group.waits_for_login(spec, call, reply, *sent, now, &mut self.timers)
         {
             observer.attempt_failed(call, reply, false);
         } else {
@@ -177,7 +177,7 @@ impl Clients {
                 }
                 Err(reason) => {
                     observer.gave_up(call, reason);
-                    observer.call_ended(call, now, false);
+                    observer.call_ended(call, now, CallResult::Failed);
                     group.end(spec, call, Err(reason), now, &mut self.timers);
                 }
             }
@@ -349,7 +349,7 @@ impl Clients {
         let mut records: Vec<_> =
             self.groups.iter_mut().map(|group| std::mem::take(&mut group.records)).collect();
         for call in self.open_calls() {
-            records[usize::from(call.group)].close(call, false);
+            records[usize::from(call.group)].close(call, CallResult::Failed);
         }
         records.into_iter().map(Records::finish).collect()
     }
@@ -426,7 +426,7 @@ impl Clients {
         if cleared != Ok(true) {
             if let Err(reason) = cleared {
                 observer.gave_up(call, reason);
-                observer.call_ended(call, now, false);
+                observer.call_ended(call, now, CallResult::Failed);
                 group.end(spec, call, Err(reason), now, &mut self.timers);
             }
             self.flights.discard(flight);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use crate::policy::outcome::CallResult;
 
 /// Updates that are made together, so that their waits for memory overlap.
 const BATCH: usize = 64;
@@ -38,11 +39,11 @@ impl Records {
     }
 
     #[inline]
-    pub fn close(&mut self, call: &Call, succeeded: bool) {
+    pub fn close(&mut self, call: &Call, result: CallResult) {
         let (attempts, throttled) = (call.attempts, call.throttled.into());
         self.add(
             call.client,
-            ClientRecord { calls: 1, succeeded: succeeded.into(), attempts, throttled },
+            ClientRecord { calls: 1, succeeded: result.is_success().into(), attempts, throttled },
         );
     }
 

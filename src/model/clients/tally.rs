@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::call::Call;
 use super::presence::ConnectionTally;
 use crate::model::tally::ClientTally;
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::reply::Reply;
 use crate::policy::retry::GiveUp;
 use crate::units::Nanos;
@@ -14,7 +14,7 @@ use crate::units::Nanos;
 pub trait Observer {
     fn attempt_ended(&mut self, call: &Call, sent: Nanos, now: Nanos, outcome: Outcome);
     fn call_arrived(&mut self, call: &Call);
-    fn call_ended(&mut self, call: &Call, now: Nanos, succeeded: bool);
+    fn call_ended(&mut self, call: &Call, now: Nanos, result: CallResult);
     fn retry_scheduled(&mut self, at: Nanos);
 
     // The rest are for an observer that keeps tallies of its own.

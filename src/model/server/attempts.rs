@@ -6,7 +6,7 @@ use super::state::{Server, Timer};
 use crate::model::caller::{Failure, Progress};
 use crate::model::settings::Trigger;
 use crate::model::slab::Handle;
-use crate::policy::outcome::Outcome;
+use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::queue::QueueSpec;
 use crate::policy::reply::{ErrorCode, Reply};
 use crate::policy::retry::GiveUp;
@@ -243,8 +243,16 @@ impl Server {
             Err(reason) => edge.caller.tally.count_giving_up(reason),
         }
         edge.relay(reply);
-        let made = (call.attempts, &call.progress);
-        edge.caller.end_call(&edge.spec.call, call.client, made, reply.outcome.is_success(), now);
+        let ended =
+            if reply.outcome.is_success() { CallResult::Succeeded } else { CallResult::Failed };
+        edge.caller.end_call(
+            &edge.spec.call,
+            call.client,
+            call.attempts,
+            &call.progress,
+            ended,
+            now,
+        );
         let (job, branch, instance) = (call.job, call.branch, call.last_instance);
         match edge.kind {
             EdgeKind::Balancer | EdgeKind::Hop => {
@@ -263,13 +271,8 @@ impl Server {
         self.calls.discard(id);
         let edge = &mut self.edges[call.edge];
         edge.cancelled_calls += 1;
-        edge.caller.end_call(
-            &edge.spec.call,
-            call.client,
-            (call.attempts, &call.progress),
-            false,
-            now,
-        );
+        let Call { client, attempts, ref progress, .. } = call;
+        edge.caller.end_call(&edge.spec.call, client, attempts, progress, CallResult::Failed, now);
         if let CallState::Sent { attempt, at } = call.state {
             edge.cancelled_attempts += 1;
             edge.caller.cancel_attempt(&edge.spec.call, call.client, at);

@@ -64,7 +64,7 @@ impl Server {
         let (Some(autoscale), Some(state)) = (&spec.fleet.autoscale, scaling) else { return };
         let Some(reading) = state.readings.pop_front() else { return };
         let count = spec.fleet.count;
-        let wanted = state.autoscaler.decide(autoscale, reading, (count, fleet.alive), now);
+        let wanted = state.autoscaler.decide(autoscale, reading, count, fleet.alive, now);
         if wanted == count {
             return;
         }

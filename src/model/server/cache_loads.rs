@@ -1,7 +1,7 @@
 //! A job's use of the cache: it hits, loads its key, or waits for another job's load.
 
-use super::job::{CacheUse, Job, JobState, Parent};
-use super::state::{Server, Service, Timer};
+use super::job::{CacheUse, Job, JobState, Loaded, Parent};
+use super::state::{Dependencies, Server, Service, Timer};
 use crate::model::settings::Trigger;
 use crate::model::slab::{Handle, sweep_before_growing};
 use crate::policy::cache::Entry;
@@ -59,16 +59,22 @@ impl Server {
         let dependencies = &self.dependencies[dependencies];
         let end = self.services[self.jobs[id].service].uses.end;
         let to_come = &self.edges[dependencies.next_edge.index()..end.index()];
-        let (failure, failed) = (dependencies.failure, dependencies.load_failed);
+        let Dependencies { failure, loaded, .. } = *dependencies;
         if failure.is_some() || to_come.iter().all(|edge| edge.spec.on != Trigger::CacheMiss) {
-            self.end_load(id, failure, !failed, now);
+            self.end_load(id, failure, loaded, now);
         }
     }
 
     /// Stores the value of a shared load, and hands its result to those that wait.
     #[cold]
-    pub(super) fn end_load(&mut self, id: Handle, failure: Option<Reply>, fills: bool, now: Nanos) {
-        let fills = fills && failure.is_none() && self.has_caller(&self.jobs[id]);
+    pub(super) fn end_load(
+        &mut self,
+        id: Handle,
+        failure: Option<Reply>,
+        loaded: Loaded,
+        now: Nanos,
+    ) {
+        let fills = loaded == Loaded::Value && failure.is_none() && self.has_caller(&self.jobs[id]);
         let job = &mut self.jobs[id];
         job.cache = CacheUse::Hit;
         let Service { spec, cache, loads, .. } = &mut self.services[job.service];
@@ -91,7 +97,7 @@ impl Server {
             let (service, instance) = (job.service, job.instance);
             match (job.state, failure) {
                 (JobState::Serving { .. } | JobState::Calling(_), Some(mut reply)) => {
-                    self.complete(id, &mut reply, false, now)
+                    self.complete(id, &mut reply, Loaded::Nothing, now)
                 }
                 (JobState::Calling(handle), None) => self.start_branches(id, handle, now),
                 // It is still on its own work, or has been answered.

@@ -4,7 +4,7 @@
 //! therefore only moves down the graph, and the stack is no deeper than the graph is.
 
 use super::edge::Edge;
-use super::job::{CacheUse, Job, JobState, Stage};
+use super::job::{CacheUse, Job, JobState, Loaded, Stage};
 use super::state::{Branch, Server, Timer};
 use crate::model::settings::{OnFailure, Trigger};
 use crate::model::slab::{Handle, sweep_before_growing};
@@ -24,7 +24,7 @@ impl Server {
         let (handle, dependencies) = self.dependencies.insert_reusing();
         (dependencies.own_work, dependencies.holds_worker) = (own_work, holds_worker);
         (dependencies.next_edge, dependencies.failure) = (service.uses.start, None);
-        dependencies.load_failed = false;
+        dependencies.loaded = Loaded::Value;
         job.state = JobState::Calling(handle);
         if job.cache != CacheUse::Waits {
             self.start_branches(id, handle, now);
@@ -58,12 +58,12 @@ impl Server {
         }
         dependencies.open_branches = dependencies.branches.len() as u16;
         if dependencies.branches.is_empty() {
-            let (reply, fills_cache) = (dependencies.failure, !dependencies.load_failed);
+            let (reply, loaded) = (dependencies.failure, dependencies.loaded);
             let reply = &mut reply.unwrap_or(Reply::new(Outcome::OK));
             return match job.stage {
-                Stage::Startup => self.end_startup(id, reply.outcome.is_success(), now),
+                Stage::Startup => self.end_startup(id, reply.outcome, now),
                 Stage::Front | Stage::Instance | Stage::Probe => {
-                    self.complete(id, reply, fills_cache, now)
+                    self.complete(id, reply, loaded, now)
                 }
             };
         }
@@ -111,7 +111,9 @@ impl Server {
         if !reply.outcome.is_success() {
             let edge = &self.edges[state.edge];
             state.failed = true;
-            dependencies.load_failed |= edge.spec.on == Trigger::CacheMiss;
+            if edge.spec.on == Trigger::CacheMiss {
+                dependencies.loaded = Loaded::Nothing;
+            }
             dependencies.failure = dependencies.failure.or(match edge.spec.on_failure {
                 OnFailure::Status(status) => {
                     Some(Reply::error(status, ErrorCode::Internal, edge.layer))

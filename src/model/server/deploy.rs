@@ -36,7 +36,7 @@ impl Server {
         // One that is down, or has been scaled away, does not run and is not waited for.
         match spec.calls_at_startup() && (spec.fleet.down..spec.fleet.count).contains(&index) {
             true => _ = self.begin_startup(service_id, index, now),
-            false => self.end_replacement(service_id, index, true, now),
+            false => self.end_replacement(service_id, index, Outcome::OK, now),
         }
     }
 
@@ -45,11 +45,11 @@ impl Server {
         &mut self,
         service_id: ServiceId,
         index: u32,
-        ready: bool,
+        startup: Outcome,
         now: Nanos,
     ) {
         let Service { spec, fleet, tally, deploys, .. } = &mut self.services[service_id];
-        if !ready {
+        if !startup.is_success() {
             tally.crashes += 1;
             let crash_loop = &mut fleet.instances[index as usize].crash_loop;
             let wait = crash_loop.crashed(spec.fleet.restart_backoff, Nanos::ZERO);

@@ -7,6 +7,7 @@ use super::state::{Output, Server, Timer};
 use crate::model::request::Request;
 use crate::model::slab::Handle;
 use crate::model::timeline::Timeline;
+use crate::policy::health::Check;
 use crate::units::{KeyedRng, Nanos, Purpose, ServiceId, Share};
 
 impl Server {
@@ -130,7 +131,7 @@ impl Server {
                 self.watch_health(service, now);
             }
             Timer::Loaded(load) => self.release_waiters(load, now),
-            Timer::ProbeTimeout(id) => self.end_probe(id, false, now),
+            Timer::ProbeTimeout(id) => self.end_probe(id, Check::Failed, now),
             Timer::EjectionOver { service, instance } => {
                 self.update_ejection(service, instance, now);
                 self.watch_health(service, now);

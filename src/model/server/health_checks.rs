@@ -4,6 +4,7 @@ use super::job::{Job, JobState, Parent, Stage, is_queued};
 use super::state::{Server, Service, Timer};
 use crate::model::request::{NONE, Request};
 use crate::model::slab::Handle;
+use crate::policy::health::Check;
 use crate::units::{Nanos, Purpose, ServiceId};
 
 impl Server {
@@ -20,10 +21,10 @@ impl Server {
             && instance.backlog() <= health.max_backlog.0
             && rng.unit() >= spec.fleet.error_rate(&spec.fleet.work, index);
         let next = now + health.interval;
-        if !passes || health.timeout == Nanos::NEVER || instance.free_workers() > 0 {
-            self.take_check(service_id, index, passes, now);
-        } else if instance.queue.waiting() >= spec.fleet.queue.places.0 {
-            self.take_check(service_id, index, false, now);
+        if passes && (health.timeout == Nanos::NEVER || instance.free_workers() > 0) {
+            self.take_check(service_id, index, Check::Passed, now);
+        } else if !passes || instance.queue.waiting() >= spec.fleet.queue.places.0 {
+            self.take_check(service_id, index, Check::Failed, now);
         } else {
             let request = Request { group: NONE, kind: NONE, ..Request::default() };
             let (id, job) = self.jobs.open(&request, Parent::Gone, service_id);
@@ -37,29 +38,32 @@ impl Server {
 
     /// Ends a probe that has reached a worker, and so passes, or has lost its place in the queue.
     #[cold]
-    pub(super) fn end_probe(&mut self, id: Handle, passed: bool, now: Nanos) {
+    pub(super) fn end_probe(&mut self, id: Handle, check: Check, now: Nanos) {
         let Some(&mut Job { service, instance, state, .. }) = self.jobs.discard(id) else { return };
         let probed = &mut self.services[service].fleet.instances[instance as usize];
-        if !passed {
+        if check == Check::Failed {
             probed.queue.one_left(|id| is_queued(self.jobs.get(*id)));
         }
         // A probe of the process before a restart says nothing about the one after it.
         if matches!(state, JobState::Queued { since } if since >= probed.restarting_until) {
-            self.take_check(service, instance, passed, now);
+            self.take_check(service, instance, check, now);
         }
     }
 
-    fn take_check(&mut self, service_id: ServiceId, index: u32, passed: bool, now: Nanos) {
+    fn take_check(&mut self, service_id: ServiceId, index: u32, check: Check, now: Nanos) {
         let Service { spec, fleet, tally, .. } = &mut self.services[service_id];
         let (instance, count) = (&mut fleet.instances[index as usize], spec.fleet.count);
         let Some(health) = spec.balancer.health.as_ref().filter(|_| index < count) else { return };
         // An instance that is starting is spared, as by a start-up probe.
-        if instance.liveness.must_restart(health, passed || !instance.alive) {
+        if instance
+            .liveness
+            .must_restart(health, if instance.alive { check } else { Check::Passed })
+        {
             tally.liveness_restarts += 1;
             fleet.set_healthy(index, false, &spec.balancer, count, now);
             return self.crash(service_id, index, now);
         }
-        let healthy = instance.streak.check(health, instance.healthy, passed);
+        let healthy = instance.streak.check(health, instance.healthy, check);
         let may_eject =
             f64::from(count - fleet.healthy + 1) <= health.max_ejected * f64::from(count) + 1e-9;
         if healthy != instance.healthy && (healthy || may_eject) {

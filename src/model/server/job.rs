@@ -47,6 +47,14 @@ pub enum CacheUse {
     Waits,
 }
 
+/// Whether a job has ended with a value that the cache could store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Loaded {
+    #[default]
+    Value,
+    Nothing,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobState {
     /// Being handled now, or on the network.

@@ -139,14 +139,14 @@ impl Server {
     }
 
     /// An instance whose start-up calls have failed crashes, and tries again after its restart.
-    pub(super) fn end_startup(&mut self, id: Handle, succeeded: bool, now: Nanos) {
+    pub(super) fn end_startup(&mut self, id: Handle, outcome: Outcome, now: Nanos) {
         let Job { service, instance, .. } = self.jobs[id];
         let own = self.services[service].fleet.instances[instance as usize].startup;
         if own != Startup::Calling(id) {
             self.drop_startup(id, now);
-            return self.end_replacement(service, instance, succeeded, now);
+            return self.end_replacement(service, instance, outcome, now);
         }
-        if !succeeded {
+        if !outcome.is_success() {
             return self.crash(service, instance, now);
         }
         self.drop_startup(id, now);

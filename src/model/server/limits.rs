@@ -18,7 +18,9 @@ use crate::policy::limit::{
 use crate::policy::nginx;
 use crate::policy::outcome::Outcome;
 use crate::policy::refusal::{HintFormat, RetryAfter};
-use crate::policy::reply::{Dialect, ErrorCode, Hint, HintForm, HintHeader, Layer, Quota, Reply};
+use crate::policy::reply::{
+    Dialect, ErrorCode, ErrorSource, Hint, HintForm, HintHeader, Layer, Quota, Reply,
+};
 use crate::policy::spread::Spreader;
 use crate::units::{Nanos, Purpose, ServiceId};
 
@@ -384,17 +386,23 @@ impl Limit {
         let cost = self.cost(request);
         let is_too_large = cost.is_some_and(|cost| self.never_fits(cost));
         let code = if is_too_large { ErrorCode::TooLarge } else { self.properties.code };
-        refusal.reply((code, self.layer), now, reset_after, request.rng, || {
-            rule.capacity(self.latency).map_or(Nanos::NEVER, |capacity| {
-                let spreader = self.spreaders.entry(key).or_default();
-                let rng = request.rng.on(Purpose::Hint);
-                // Unequal costs fill no whole seconds, so each gets its exact turn, rounded up later.
-                let (capacity, format) = match cost {
-                    Some(cost) => (capacity.scaled(1.0 / f64::from(cost)), HintFormat::Millis),
-                    None => (capacity, refusal.format),
-                };
-                spreader.reserve(capacity, format, now, reset_after, rng)
-            })
-        })
+        refusal.reply(
+            ErrorSource { code, layer: self.layer },
+            now,
+            reset_after,
+            request.rng,
+            || {
+                rule.capacity(self.latency).map_or(Nanos::NEVER, |capacity| {
+                    let spreader = self.spreaders.entry(key).or_default();
+                    let rng = request.rng.on(Purpose::Hint);
+                    // Unequal costs fill no whole seconds, so each gets its exact turn, rounded up later.
+                    let (capacity, format) = match cost {
+                        Some(cost) => (capacity.scaled(1.0 / f64::from(cost)), HintFormat::Millis),
+                        None => (capacity, refusal.format),
+                    };
+                    spreader.reserve(capacity, format, now, reset_after, rng)
+                })
+            },
+        )
     }
 }

@@ -8,7 +8,7 @@ use crate::model::settings::{Abandoned, Role};
 use crate::model::slab::{Handle, sweep_before_growing};
 use crate::policy::outcome::Outcome;
 use crate::policy::refusal::RefusalSpec;
-use crate::policy::reply::{ErrorCode, Layer, Reply};
+use crate::policy::reply::{ErrorCode, ErrorSource, Layer, Reply};
 use crate::units::{Nanos, Purpose, ServiceId};
 
 impl Server {
@@ -30,8 +30,10 @@ impl Server {
     fn refuse_for_maintenance(&mut self, id: Handle, now: Nanos) {
         let (job, ends) = (&self.jobs[id], self.maintenance_ends);
         let reset_after = if ends == Nanos::NEVER { ends } else { ends - now };
-        let (refusal, source) =
-            (self.settings.maintenance.refusal, (ErrorCode::Maintenance, Layer::Origin));
+        let (refusal, source) = (
+            self.settings.maintenance.refusal,
+            ErrorSource { code: ErrorCode::Maintenance, layer: Layer::Origin },
+        );
         let service = &mut self.services[job.service];
         let reply = &mut service.refusal(refusal, source, job, reset_after, now);
         self.finish(id, reply, now);
@@ -92,7 +94,7 @@ impl Server {
         let service = &mut self.services[service_id];
         service.tally.shed += 1;
         let (refusal, left) = (service.spec.balancer.refusal, service.shedding_until - now);
-        let source = (ErrorCode::Overloaded, Layer::Balancer);
+        let source = ErrorSource { code: ErrorCode::Overloaded, layer: Layer::Balancer };
         let reply = &mut service.refusal(refusal, source, &self.jobs[id], left, now);
         self.finish(id, reply, now);
     }
@@ -138,7 +140,7 @@ impl Server {
         let balancer = &service.spec.balancer;
         service.tally.no_backend += 1;
         let refusal = RefusalSpec { status: balancer.no_backend_status, ..balancer.refusal };
-        let source = (ErrorCode::NoHealthyBackend, Layer::Balancer);
+        let source = ErrorSource { code: ErrorCode::NoHealthyBackend, layer: Layer::Balancer };
         let reply = &mut service.refusal(refusal, source, &self.jobs[id], Nanos::ZERO, now);
         self.finish(id, reply, now);
     }
@@ -283,13 +285,14 @@ impl Service {
     pub(super) fn refusal(
         &mut self,
         spec: RefusalSpec,
-        (code, part): (ErrorCode, Layer),
+        source: ErrorSource,
         job: &Job,
         reset_after: Nanos,
         now: Nanos,
     ) -> Reply {
         let rng = job.request.rng;
-        spec.reply((code, self.spec.layer(job.service, part)), now, reset_after, rng, || {
+        let source = ErrorSource { layer: self.spec.layer(job.service, source.layer), ..source };
+        spec.reply(source, now, reset_after, rng, || {
             self.planned_capacity.map_or(Nanos::NEVER, |capacity| {
                 self.spreader.reserve(
                     capacity,
@@ -305,7 +308,7 @@ impl Service {
     /// The refusal of an instance's queue.
     #[inline(always)]
     pub(super) fn overloaded(&mut self, job: &Job, now: Nanos) -> Reply {
-        let source = (ErrorCode::Overloaded, Layer::Backend);
+        let source = ErrorSource { code: ErrorCode::Overloaded, layer: Layer::Backend };
         self.refusal(self.spec.fleet.refusal, source, job, Nanos::ZERO, now)
     }
 

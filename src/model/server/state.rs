@@ -11,7 +11,7 @@ use super::deploy_state::Deploys;
 use super::edge::{Call, Edge, EdgeId, EdgeKind};
 use super::effects::Effects;
 use super::fleet::Fleet;
-use super::job::Job;
+use super::job::{Job, Loaded};
 use super::limits::{Chains, Limits};
 use super::miss_share::MissShare;
 use super::tally::{QueueWaits, ServerTally, ServiceTally, WorkerTime};
@@ -121,8 +121,8 @@ pub struct Dependencies {
     pub calls: Vec<Handle>,
     /// The job's reply, once a call that it cannot do without has failed.
     pub failure: Option<Reply>,
-    /// Whether a call made for a cache miss has failed.
-    pub load_failed: bool,
+    /// Nothing, once a call made for a cache miss has failed.
+    pub loaded: Loaded,
 }
 
 /// One job's use of one edge.

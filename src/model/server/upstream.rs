@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::job::{Job, JobState, Parent};
+use super::job::{Job, JobState, Loaded, Parent};
 use super::state::{Server, UpstreamCommand};
 use crate::model::settings::Settings;
 use crate::model::slab::Handle;
@@ -99,7 +99,7 @@ impl Server {
             }
             failure => self.services[service].unreachable(job, failure),
         };
-        self.complete(id, &mut reply, false, now);
+        self.complete(id, &mut reply, Loaded::Nothing, now);
         self.start_work(service, instance, now);
     }
 

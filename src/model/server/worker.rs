@@ -1,9 +1,10 @@
 //! A job at an instance: it is queued, worked on and answered.
 
-use super::job::{CacheUse, Job, JobState, Parent, Stage, is_queued};
+use super::job::{CacheUse, Job, JobState, Loaded, Parent, Stage, is_queued};
 use super::state::{Server, Service, Timer, UpstreamCommand};
 use crate::model::settings::{Abandoned, Role};
 use crate::model::slab::Handle;
+use crate::policy::health::Check;
 use crate::policy::outcome::Outcome;
 use crate::policy::queue::Order;
 use crate::policy::reply::{ErrorCode, Layer, Reply};
@@ -76,7 +77,7 @@ impl Server {
         };
         self.enqueue(id, service_id, now);
         if self.jobs[other].stage == Stage::Probe {
-            self.end_probe(other, false, now);
+            self.end_probe(other, Check::Failed, now);
         } else {
             self.leave_queue(other, now);
             self.refuse_for_want_of_room(other, service_id, now);
@@ -124,7 +125,7 @@ impl Server {
             };
             let job = &self.jobs[id];
             if job.stage == Stage::Probe {
-                self.end_probe(id, true, now);
+                self.end_probe(id, Check::Passed, now);
                 continue;
             }
             let skips = job.parent == Parent::Gone
@@ -190,7 +191,7 @@ impl Server {
         } else {
             Reply::new(Outcome::OK)
         };
-        self.complete(id, reply, true, now);
+        self.complete(id, reply, Loaded::Value, now);
     }
 
     #[inline(always)]
@@ -202,20 +203,14 @@ impl Server {
 
     /// Answers a job that was worked on to the end. The caller puts a freed worker to use.
     #[inline(always)]
-    pub(super) fn complete(
-        &mut self,
-        id: Handle,
-        reply: &mut Reply,
-        fills_cache: bool,
-        now: Nanos,
-    ) {
+    pub(super) fn complete(&mut self, id: Handle, reply: &mut Reply, loaded: Loaded, now: Nanos) {
         let job = &self.jobs[id];
         let (succeeded, has_caller) = (reply.outcome.is_success(), self.has_caller(job));
         let is_backend = self.services[job.service].spec.role == Role::Backend;
         let wanted = has_caller && (is_backend || self.is_wanted(job));
         let Job { instance, service, state, .. } = *job;
         if job.cache == CacheUse::LoadsForAll {
-            self.end_load(id, (!succeeded).then_some(*reply), fills_cache, now);
+            self.end_load(id, (!succeeded).then_some(*reply), loaded, now);
         }
         let mut spent = self.free_worker(service, instance, state, now);
         let Job { ref request, cache: cache_use, load, .. } = self.jobs[id];
@@ -227,7 +222,7 @@ impl Server {
             self.effects.count_duplicate(request.group, request.kind);
         }
         if let Some(spec) = &spec.fleet.cache
-            && (has_caller && succeeded && fills_cache)
+            && (has_caller && succeeded && loaded == Loaded::Value)
         {
             if cache_use == CacheUse::Loads {
                 cache.fill(spec, load.key, now);
@@ -287,7 +282,12 @@ impl Server {
         let Job { request, instance, service, state, cache, .. } = self.jobs[id];
         if cache == CacheUse::LoadsForAll {
             let layer = self.services[service].spec.layer(service, Layer::Backend);
-            self.end_load(id, Some(Reply::error(500, ErrorCode::Internal, layer)), false, now);
+            self.end_load(
+                id,
+                Some(Reply::error(500, ErrorCode::Internal, layer)),
+                Loaded::Nothing,
+                now,
+            );
         }
         if let JobState::Calling(dependencies) = state {
             self.cancel_dependencies(dependencies, now);

@@ -6,7 +6,7 @@ use super::axis::Axis;
 use super::canvas::{Canvas, Plot, Step};
 use super::events::Events;
 use super::{Chart, line_style, observed};
-use crate::metrics::{CAPACITY_HEADROOM, Metric, Observed, Run, Scope, Stack, VariantRun};
+use crate::metrics::{CAPACITY_HEADROOM, Height, Metric, Observed, Run, Scope, Stack, VariantRun};
 use crate::model::clients::{ClientTally, OutcomeClass};
 use crate::model::server::ServerState;
 use crate::report::{table, words};
@@ -87,7 +87,10 @@ impl<'a> Columns<'a> {
         self.steps(move |bins| {
             let stack =
                 Stack::of(self.variant.series.clients[bins].iter().map(|bin| layers(&bin.tally)));
-            Some(stack.layers(false)[..depth].iter().sum::<f64>() / self.variant.plan.bin.secs())
+            Some(
+                stack.layers(Height::Peak)[..depth].iter().sum::<f64>()
+                    / self.variant.plan.bin.secs(),
+            )
         })
     }
 

@@ -3,7 +3,7 @@
 use super::clients::group_number;
 use super::refusal::{RefusalKeys, refusal};
 use super::requests::Kinds;
-use crate::model::settings::GroupSpec;
+use crate::model::settings::{self, GroupSpec};
 use crate::policy::limit::adaptive::{Adaptive, Algorithm};
 use crate::policy::limit::aimd::Aimd;
 use crate::policy::limit::concurrency::Concurrency;
@@ -69,16 +69,16 @@ pub fn limits(
     key: &Field<Limits>,
     groups: &[GroupSpec],
     kinds: &Kinds,
-    has_replicas: bool,
+    owner: settings::Role,
 ) -> Result<Vec<LimitSpec>> {
-    key.get()?.iter().map(|keys| limit(keys, groups, kinds, has_replicas)).collect()
+    key.get()?.iter().map(|keys| limit(keys, groups, kinds, owner)).collect()
 }
 
 fn limit(
     keys: &LimitKeys,
     groups: &[GroupSpec],
     kinds: &Kinds,
-    has_replicas: bool,
+    owner: settings::Role,
 ) -> Result<LimitSpec> {
     let rule = rule(keys)?;
     let key = match rule {
@@ -111,7 +111,7 @@ fn limit(
         },
         refusal: refusal(&keys.refusal, auto)?,
     };
-    let fits = has_replicas || !spec.per_replica;
+    let fits = owner != settings::Role::Hop || !spec.per_replica;
     keys.per_replica.require(fits, "be left out on a hop, which has no replicas")?;
     let has_allowance = !matches!(spec.rule, LimitRule::FailFirst(_));
     let must = "be left out of `fail_first`, which has no allowance to report";

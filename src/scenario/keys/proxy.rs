@@ -6,7 +6,9 @@ use super::outlier::{OutlierKeys, outlier};
 use super::refusal::{RefusalKeys, refusal};
 use super::requests::Kinds;
 use super::retry::{RetryingKeys, bounded_call_policy};
-use crate::model::settings::{BalancerSpec, EdgeSpec, GroupSpec, ServiceSpec, ShedSpec, Strip};
+use crate::model::settings::{
+    self, BalancerSpec, EdgeSpec, GroupSpec, ServiceSpec, ShedSpec, Strip,
+};
 use crate::policy::balance::Balance;
 use crate::policy::health::HealthSpec;
 use crate::policy::outcome::{Outcome, Pattern};
@@ -81,7 +83,8 @@ pub fn hop(
     };
     let must = "have statuses as its keys, such as 429 or 5xx";
     let map_status = keys.map_status.checked(|all| all.iter().all(is_status), must)?;
-    let (limits, strip) = (limits(&keys.limits, groups, kinds, false)?, keys.strip.get()?);
+    let (limits, strip) =
+        (limits(&keys.limits, groups, kinds, settings::Role::Hop)?, keys.strip.get()?);
     let call = bounded_call_policy(&keys.retrying, &keys.timeout, &keys.deadline, Owner::Clients)?;
     Ok(ServiceSpec::hop(
         name,

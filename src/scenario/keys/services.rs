@@ -54,7 +54,7 @@ pub fn add_services(
         let service = ServiceSpec {
             name,
             role: *role,
-            limits: limits(limit_keys, groups, kinds, true)?,
+            limits: limits(limit_keys, groups, kinds, *role)?,
             balancer: balancer(balancer_keys)?,
             fleet: fleet(keys, kinds, loads_misses)?,
             uses,

@@ -3,13 +3,13 @@
 use std::cell::LazyCell;
 
 use super::contract::can_refuse;
-use super::rehearsal::{Rehearsal, Source, Wave};
+use super::rehearsal::{Rehearsal, Wave};
 use super::warning::{Lint, LintKind};
 use crate::model::settings::{GroupSpec, Settings, Strip};
 use crate::policy::limit::LimitRule;
 use crate::policy::outcome::Outcome;
 use crate::policy::refusal::RetryAfter;
-use crate::policy::reply::{ErrorCode, Layer};
+use crate::policy::reply::{ErrorCode, ErrorSource, Layer};
 use crate::policy::retry::OnHint;
 use crate::scenario::refusers::{Part, Refuser, refusers};
 use crate::scenario::variant::Variant;
@@ -96,13 +96,13 @@ fn obeys_exactly(group: &GroupSpec, status: u16) -> bool {
     })
 }
 
-fn sources(refuser: &Refuser, settings: &Settings) -> Vec<Source> {
-    let one = |code, layer| vec![Source { code, layer }];
+fn sources(refuser: &Refuser, settings: &Settings) -> Vec<ErrorSource> {
+    let one = |code, layer| vec![ErrorSource { code, layer }];
     match refuser.part {
         Part::Maintenance => one(ErrorCode::Maintenance, Layer::Origin),
         Part::Backend => one(ErrorCode::Overloaded, Layer::Backend),
         Part::Balancer => [ErrorCode::Overloaded, ErrorCode::NoHealthyBackend]
-            .map(|code| Source { code, layer: Layer::Balancer })
+            .map(|code| ErrorSource { code, layer: Layer::Balancer })
             .into(),
         Part::Limit(limit) => {
             let hop = settings.hops().iter().position(|hop| refuser.keys.starts_with(&hop.keys()));

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::model::clients::{Call, Clients, Command, Observer};
 use crate::model::server::{LimitCount, Output, Server};
 use crate::model::slab::Handle;
-use crate::policy::outcome::Outcome;
-use crate::policy::reply::{ErrorCode, HintForm, Layer, Reply};
+use crate::policy::outcome::{CallResult, Outcome};
+use crate::policy::reply::{ErrorSource, HintForm, Reply};
 use crate::scenario::variant::Variant;
 use crate::units::Nanos;
 
@@ -19,16 +19,9 @@ const MANY: u64 = 100;
 const STEPS: u64 = 3_000_000;
 const BYTES: u64 = 100 << 20;
 
-/// How a client can tell where a refusal came from.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Source {
-    pub code: ErrorCode,
-    pub layer: Layer,
-}
-
 /// A retry that comes exactly when its hint said.
 struct Return {
-    source: Source,
+    source: ErrorSource,
     at: Nanos,
     wait: Nanos,
 }
@@ -92,7 +85,7 @@ impl Rehearsal {
 
     /// The sharpest wave that these sources' hints sent back. Steady refusals come back steadily,
     /// so a wave must be twice what comes shortly before it and shortly after.
-    pub fn wave(&self, sources: &[Source]) -> Option<Wave> {
+    pub fn wave(&self, sources: &[ErrorSource]) -> Option<Wave> {
         [250, 1000, 4000].map(Nanos::from_millis).into_iter().find_map(|within| {
             let mut bins = BTreeMap::<u64, u64>::new();
             for it in self.returns.iter().filter(|it| sources.contains(&it.source)) {
@@ -120,11 +113,11 @@ impl Observer for Rehearsal {
         let obeys =
             |form, nanos| (if form == HintForm::Date { at } else { wait }).0 as i64 == nanos;
         if hints.iter().any(|hint| obeys(hint.form, hint.nanos)) {
-            self.returns.push(Return { source: Source { code, layer }, at, wait });
+            self.returns.push(Return { source: ErrorSource { code, layer }, at, wait });
         }
     }
 
     fn call_arrived(&mut self, _: &Call) {}
-    fn call_ended(&mut self, _: &Call, _: Nanos, _: bool) {}
+    fn call_ended(&mut self, _: &Call, _: Nanos, _: CallResult) {}
     fn attempt_ended(&mut self, _: &Call, _: Nanos, _: Nanos, _: Outcome) {}
 }

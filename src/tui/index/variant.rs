@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use super::{Bands, Distribution, Load, RunIndex, Traffic, VariantIndex};
 use crate::engine::live::{TrialStage, VariantSnapshot};
-use crate::metrics::{ClientBin, ClientFrame, FleetFrame, ServiceBin, VariantRun, Wave};
+use crate::metrics::{ClientBin, ClientFrame, FleetFrame, Height, ServiceBin, VariantRun, Wave};
 use crate::model::server::ServerState;
 use crate::policy::outcome::Outcome;
 use crate::units::Nanos;
@@ -26,6 +26,13 @@ impl Deref for VariantView<'_> {
     fn deref(&self) -> &VariantRun {
         self.variant
     }
+}
+
+/// Retries that are due in a span of time.
+#[derive(Default)]
+pub struct Returns {
+    pub count: f64,
+    pub per_second: f64,
 }
 
 impl<'a> VariantView<'a> {
@@ -129,9 +136,9 @@ impl<'a> VariantView<'a> {
 
     /// The retries that sleeping clients have scheduled within `span`: how many, and their rate
     /// at its peak or on average.
-    pub fn returns(&self, span: &Range<Nanos>, mean: bool) -> (f64, f64) {
+    pub fn returns(&self, span: &Range<Nanos>, height: Height) -> Returns {
         let Some(frame) = self.client_frame(self.now).filter(|_| span.end > self.now) else {
-            return (0.0, 0.0);
+            return Returns::default();
         };
         let step = self.plan.return_step();
         let from_time = |time: Nanos| time.0.div_ceil(step.0);
@@ -142,9 +149,11 @@ impl<'a> VariantView<'a> {
         let (count, peak) = within.fold((0.0, 0f64), |(count, peak), cell| {
             (count + f64::from(cell.1), peak.max(cell.1.into()))
         });
-        let typical =
-            if mean { count / end.saturating_sub(cells.start).max(1) as f64 } else { peak };
-        (count, typical / step.secs())
+        let typical = match height {
+            Height::Peak => peak,
+            Height::Mean => count / end.saturating_sub(cells.start).max(1) as f64,
+        };
+        Returns { count, per_second: typical / step.secs() }
     }
 
     pub fn waves(&self) -> &'a [Wave] {

@@ -51,7 +51,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
     }
     levels::draw(&levels::OF_CLIENTS, &panes, cells, &mut plots);
     plot::stacks(&panes, cells, &plots, &OPEN, |variant, span| {
-        PlotColumn::of(variant.traffic(span).open.layers(ctx.controls.mean))
+        PlotColumn::of(variant.traffic(span).open.layers(ctx.controls.height()))
     });
 
     let legend =

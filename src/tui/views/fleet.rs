@@ -7,6 +7,7 @@ use super::panes::{self, Pane, Panes, PlotArea};
 use super::plot::{self, PlotColumn};
 use super::totals::count;
 use super::{FrameLayout, ViewContext, instances, levels, notice};
+use crate::metrics::Height;
 use crate::tui::index::VariantView;
 use crate::tui::paint::{BarStyle, DOTS, Phrase, RowWriter, SOLID, shade, take_right, timestamp};
 use crate::tui::theme::{BLUE, GREY, MUTED, ORANGE, RED};
@@ -80,9 +81,9 @@ fn draw_plots(panes: &Panes, cells: &mut Buffer, areas: &[(PlotArea, &VariantVie
         match (work, variant.load(span)) {
             // Work counts in the bin where it ends, so a peak could exceed the workers there are.
             (true, load) => {
-                PlotColumn::of(load.work.layers(true).map(|done| variant.per_second(done)))
+                PlotColumn::of(load.work.layers(Height::Mean).map(|done| variant.per_second(done)))
             }
-            (false, load) => PlotColumn::of(load.depth.layers(panes.ctx.controls.mean)),
+            (false, load) => PlotColumn::of(load.depth.layers(panes.ctx.controls.height())),
         }
     });
 }

@@ -6,7 +6,7 @@ use ratatui::buffer::Buffer;
 
 use super::panes::{Panes, PlotArea};
 use super::plot::{self, PlotColumn};
-use crate::metrics::Stack;
+use crate::metrics::{Height, Stack};
 use crate::tui::index::VariantView;
 use crate::tui::paint::{BarStyle, RowWriter, SOLID};
 use crate::tui::theme::{PURPLE, TEAL};
@@ -67,7 +67,7 @@ pub fn draw(
             strips.push((strip, *variant));
         }
         plot::stacks(panes, cells, &strips, std::slice::from_ref(&level.style), |variant, span| {
-            PlotColumn::of((level.of)(variant, span).layers(true))
+            PlotColumn::of((level.of)(variant, span).layers(Height::Mean))
         });
     }
 }

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 
 use super::ViewContext;
 
-use crate::metrics::Observed;
+use crate::metrics::{Height, Observed};
 use crate::tui::index::VariantView;
 use crate::tui::paint::bars::Scale;
 use crate::tui::paint::put;
@@ -25,9 +25,23 @@ pub struct ObservedPoint {
     run_mean: Option<f64>,
 }
 
-/// The series that a plot of outcomes, or else of attempts, can show.
-fn series<'a>(ctx: &ViewContext<'a>, by_outcome: bool) -> Option<&'a Observed> {
-    let name = if by_outcome { "succeeded" } else { "attempts" };
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Plotted {
+    Attempts,
+    Outcomes,
+}
+
+impl Plotted {
+    pub fn in_waves(ctx: &ViewContext) -> Self {
+        if ctx.by_outcome() { Self::Outcomes } else { Self::Attempts }
+    }
+}
+
+fn series<'a>(ctx: &ViewContext<'a>, plotted: Plotted) -> Option<&'a Observed> {
+    let name = match plotted {
+        Plotted::Attempts => "attempts",
+        Plotted::Outcomes => "succeeded",
+    };
     ctx.index.run.info.observed.iter().find(|series| series.column.name() == name)
 }
 
@@ -35,15 +49,15 @@ pub fn at(
     ctx: &ViewContext,
     variant: &VariantView,
     span: &Range<Nanos>,
-    by_outcome: bool,
+    plotted: Plotted,
 ) -> Option<ObservedPoint> {
-    let series = series(ctx, by_outcome).filter(|_| variant.number == 0)?;
+    let series = series(ctx, plotted).filter(|_| variant.number == 0)?;
     let point = series.at((span.start + span.end).scaled(0.5))?;
     let own = || {
         let traffic = variant.traffic(&(point.from..point.to));
-        variant.per_second(match by_outcome {
-            true => traffic.ended.layers(true)[0],
-            false => traffic.sent.layers(true).iter().sum(),
+        variant.per_second(match plotted {
+            Plotted::Outcomes => traffic.ended.layers(Height::Mean)[0],
+            Plotted::Attempts => traffic.sent.layers(Height::Mean).iter().sum(),
         })
     };
     Some(ObservedPoint { value: point.value, run_mean: (point.to <= variant.now).then(own) })
@@ -68,8 +82,8 @@ pub fn draw(
     }
 }
 
-pub fn legend(ctx: &ViewContext, by_outcome: bool) -> Vec<Phrase> {
+pub fn legend(ctx: &ViewContext, plotted: Plotted) -> Vec<Phrase> {
     let entries = [(OBSERVED, " observed"), (AVERAGED, " averaged alike")];
     let entries = entries.map(|(glyph, name)| Phrase::new(glyph, BOLD).and(name, MUTED));
-    series(ctx, by_outcome).map_or(Vec::new(), |_| entries.into())
+    series(ctx, plotted).map_or(Vec::new(), |_| entries.into())
 }

@@ -4,6 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 
+use super::observed::Plotted;
 use super::panes::{GUTTER, Panes};
 use super::plot::{self, PlotColumn};
 use super::{FrameLayout, ViewContext, observed, totals};
@@ -41,10 +42,10 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
     body.take_top((body.whole.height > 12).into());
 
     let column = |variant: &VariantView, span| {
-        let sent = variant.traffic(&span).sent.layers(ctx.controls.mean);
+        let sent = variant.traffic(&span).sent.layers(ctx.controls.height());
         PlotColumn::of(sent.map(|count| variant.per_second(count)))
             .against(variant.load(&span).capacity)
-            .beside(observed::at(ctx, variant, &span, false))
+            .beside(observed::at(ctx, variant, &span, Plotted::Attempts))
     };
     let line = |variant: &VariantView| -> Vec<PlotColumn> {
         axis.spans()
@@ -77,7 +78,7 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
     }
     let legend = [plot::heading(ctx, "attempts/s")]
         .into_iter()
-        .chain(observed::legend(ctx, false))
+        .chain(observed::legend(ctx, Plotted::Attempts))
         .chain(plot::capacity_legend(ctx));
     panes.draw_legend(cells, panes.legend.whole, legend);
     panes.time_axis(cells);

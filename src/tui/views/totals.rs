@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ViewContext;
-use crate::metrics::{Metric, wave_period};
+use crate::metrics::{Height, Metric, wave_period};
 use crate::tui::index::VariantView;
 use crate::tui::paint::Phrase;
 use crate::tui::window::TimeAxis;
@@ -19,7 +19,7 @@ pub fn count(value: f64, of: &str) -> Phrase {
 pub fn figures(ctx: &ViewContext, axis: TimeAxis, variant: &VariantView) -> Vec<Phrase> {
     match ctx.cursor_span(axis) {
         Some(span) if variant.recorded_part(&span).is_some() => at_cursor(ctx, variant, &span),
-        Some(span) => vec![count(variant.returns(&span, false).0, "retries due")],
+        Some(span) => vec![count(variant.returns(&span, Height::Peak).count, "retries due")],
         None if ctx.by_outcome() => outcomes(ctx, variant, &variant.so_far()),
         None => running(variant),
     }

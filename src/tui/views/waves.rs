@@ -6,6 +6,7 @@ use std::ops::Range;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::observed::Plotted;
 use super::panes::{Pane, Panes};
 use super::plot::{self, PlotColumn};
 use super::totals::{self, OUTCOMES};
@@ -38,22 +39,25 @@ pub fn draw(ctx: &ViewContext, cells: &mut Buffer, area: Rect) -> FrameLayout {
         width => width * 23 / 100,
     };
     let panes = Panes::new(ctx, area, side);
-    let (mean, by_outcome) = (ctx.controls.mean, ctx.by_outcome());
+    let (height, by_outcome) = (ctx.controls.height(), ctx.by_outcome());
     let styles: &[BarStyle] = if by_outcome { &BY_OUTCOME } else { &BY_TRY };
     plot::stacks(&panes, cells, &plot::bodies(&panes), styles, |variant, span| {
         let traffic = variant.traffic(span);
         let counts: &[f64] =
-            if by_outcome { &traffic.ended.layers(mean) } else { &traffic.sent.layers(mean) };
+            if by_outcome { &traffic.ended.layers(height) } else { &traffic.sent.layers(height) };
         let rates = counts.iter().map(|count| variant.per_second(*count));
         // The column that holds the present shows what was or what will be, but not their sum.
-        let due = variant.returns(span, mean).1;
+        let due = variant.returns(span, height).per_second;
         let column = match due > rates.clone().sum() {
             true => PlotColumn::of(rates.map(|_| 0.0).chain([due])),
             false => PlotColumn::of(rates),
         };
-        column
-            .against(variant.load(span).capacity)
-            .beside(observed::at(ctx, variant, span, by_outcome))
+        column.against(variant.load(span).capacity).beside(observed::at(
+            ctx,
+            variant,
+            span,
+            Plotted::in_waves(ctx),
+        ))
     });
     panes.panes.iter().for_each(|pane| mark_waves(cells, pane, panes.axis));
 
@@ -76,7 +80,7 @@ fn legend(ctx: &ViewContext) -> Vec<Phrase> {
         true => legend.extend(met.map(|pair| pair.0.legend())),
         false => legend.extend(BY_TRY[..2].iter().map(BarStyle::legend)),
     }
-    legend.extend(observed::legend(ctx, ctx.by_outcome()));
+    legend.extend(observed::legend(ctx, Plotted::in_waves(ctx)));
     let expects = |variant: &VariantView| {
         variant.client_frame(variant.now).is_some_and(|frame| !frame.returns.is_empty())
     };

@@ -12,7 +12,7 @@ use super::pool::{ConnectionStats, Lease, Owner, Pool, SocketPermit};
 use super::replay;
 use super::routes::{Filling, Routes};
 use super::state::{ClientState, DueAttempt};
-use crate::engine::live::http::{Connection, Failure, Request, Target};
+use crate::engine::live::http::{Connection, Failure, Request, SocketOptions, Target};
 use crate::engine::lock;
 use crate::model;
 use crate::model::settings::{self, Settings};
@@ -151,8 +151,9 @@ impl ClientContext {
         let source = self.identity.source(client, self.stats.open.load(Relaxed));
         let mut permit = SocketPermit::reserve(&self.stats).ok_or_else(Failure::no_descriptors)?;
         let started = Instant::now();
-        let (addresses, abrupt) = (self.addresses.in_turn(), self.identity.built_in);
-        let connection = Connection::open_any(&self.target, addresses, source, abrupt).await?;
+        let options = SocketOptions { source, closes_abruptly: self.identity.built_in };
+        let connection =
+            Connection::open_any(&self.target, self.addresses.in_turn(), options).await?;
         self.state().connect_time.record(started.elapsed().into());
         let rng = KeyedRng::new(self.nonce).with(self.stats.opened.fetch_add(1, Relaxed));
         let lifetime = self.target.connection_lifetime.map(|lifetime| lifetime.sample(rng));

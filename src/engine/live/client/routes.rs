@@ -157,10 +157,16 @@ impl Routes {
             let own = gaps.iter().filter(|gap| gap.name == capture.number);
             capture.encodings = own.map(|gap| gap.encoding).collect();
         }
-        let sources = names.iter().map(|name| identity.values.source(name)).collect();
         let are_named = variant.tree.get("requests").is_some_and(|it| !it.entries().is_empty());
-        let (values, site) = (Arc::clone(&identity.values), target.parts.site());
-        Ok(Self { routes, handshakes, names, sources, values, site, are_named })
+        let (sources, values, site) = (Vec::new(), Arc::default(), target.parts.site());
+        let mut all = Self { routes, handshakes, names, sources, values, site, are_named };
+        all.use_values(&identity.values);
+        Ok(all)
+    }
+
+    pub fn use_values(&mut self, values: &Arc<Values>) {
+        self.sources = self.names.iter().map(|name| values.source(name)).collect();
+        self.values = Arc::clone(values);
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::connect::Connection;
+use super::connect::{Connection, SocketOptions};
 use super::failure::Failure;
 use super::resolve::CHECK_TIMEOUT;
 use super::target::Target;
@@ -36,8 +36,11 @@ impl Target {
             // Half of what is left is kept for the other addresses.
             let allowed = (deadline - started) / if self.spares.is_empty() { 1 } else { 2 };
             let opened = runtime.block_on(async {
-                tokio::time::timeout(allowed, Connection::open(self, self.address, None, false))
-                    .await
+                tokio::time::timeout(
+                    allowed,
+                    Connection::open(self, self.address, SocketOptions::default()),
+                )
+                .await
             });
             let failure = match opened {
                 Ok(Ok(_)) => {
@@ -73,7 +76,7 @@ impl Target {
         for address in self.of_same_version(self.spares.clone()) {
             let target = Arc::clone(&target);
             let open = async move {
-                let opened = Connection::open(&target, address, None, false);
+                let opened = Connection::open(&target, address, SocketOptions::default());
                 tokio::time::timeout(allowed, opened).await.ok()?.ok().map(|_| address)
             };
             opening.spawn_on(open, runtime.handle());

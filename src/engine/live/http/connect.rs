@@ -26,15 +26,20 @@ pub enum Connection {
     Http2(Http2),
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SocketOptions {
+    pub source: Option<IpAddr>,
+    /// Whether closing it leaves no port in TIME_WAIT.
+    pub closes_abruptly: bool,
+}
+
 impl Connection {
-    /// With `abrupt`, closing it leaves no port in TIME_WAIT.
     pub async fn open(
         target: &Target,
         address: SocketAddr,
-        source: Option<IpAddr>,
-        abrupt: bool,
+        options: SocketOptions,
     ) -> Result<Self, Failure> {
-        let stream = tcp(address, source, abrupt)
+        let stream = tcp(address, options)
             .await
             .map_err(|error| Failure::of_io(&error, Outcome::ConnectError))?;
         if target.tls.is_none() && !target.http2 {
@@ -48,13 +53,12 @@ impl Connection {
     pub async fn open_any(
         target: &Target,
         addresses: impl Iterator<Item = SocketAddr>,
-        source: Option<IpAddr>,
-        abrupt: bool,
+        options: SocketOptions,
     ) -> Result<Self, Failure> {
         let mut addresses = addresses.peekable();
         loop {
             let address = addresses.next().expect("a target has an address");
-            match Self::open(target, address, source, abrupt).await {
+            match Self::open(target, address, options).await {
                 Err(why) if why.outcome == Outcome::ConnectError && addresses.peek().is_some() => {}
                 opened => return opened,
             }
@@ -141,13 +145,13 @@ impl Drop for Connection {
     }
 }
 
-async fn tcp(address: SocketAddr, source: Option<IpAddr>, abrupt: bool) -> io::Result<TcpStream> {
+async fn tcp(address: SocketAddr, options: SocketOptions) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_nodelay(true)?;
-    if abrupt {
+    if options.closes_abruptly {
         SockRef::from(&socket).set_linger(Some(Duration::ZERO))?;
     }
-    if let Some(source) = source {
+    if let Some(source) = options.source {
         defer_port_choice(&socket);
         socket.bind(SocketAddr::new(source, 0))?;
     }

@@ -36,6 +36,12 @@ pub enum Delivery {
     Failed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyProgress {
+    NotBegun,
+    Begun,
+}
+
 impl Failure {
     pub fn new(outcome: Outcome, why: impl Into<Cow<'static, str>>) -> Self {
         Self { outcome, why: why.into(), delivery: Delivery::Failed }
@@ -66,12 +72,14 @@ impl Failure {
         Self::new(otherwise, why)
     }
 
-    /// A connection that broke during an exchange, before or after the reply had begun.
-    pub fn broken(error: &io::Error, reply_began: bool) -> Self {
+    /// A connection that broke during an exchange.
+    pub fn broken(error: &io::Error, reply: ReplyProgress) -> Self {
         let failure = Self::of_io(error, Outcome::Reset);
-        let (when, delivery) = match (failure.outcome, reply_began) {
-            (Outcome::Reset, true) => ("in the middle of its reply", Delivery::Failed),
-            (Outcome::Reset, false) => ("without a reply", Delivery::Unanswered),
+        let (when, delivery) = match (failure.outcome, reply) {
+            (Outcome::Reset, ReplyProgress::Begun) => {
+                ("in the middle of its reply", Delivery::Failed)
+            }
+            (Outcome::Reset, ReplyProgress::NotBegun) => ("without a reply", Delivery::Unanswered),
             _ => return failure,
         };
         Self::new(Outcome::Reset, format!("{failure} {when}")).with(delivery)

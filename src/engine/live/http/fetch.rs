@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connect::Connection;
+use super::connect::{Connection, SocketOptions};
 use super::failure::Failure;
 use super::framing::ReplySink;
 use super::target::Target;
@@ -34,7 +34,8 @@ impl ReplySink for Fetched {
 pub async fn fetch(target: &Target, timeout: Duration) -> Result<Fetched, Failure> {
     let exchange = async {
         let mut fetched = Fetched::default();
-        let mut connection = Connection::open(target, target.address, None, false).await?;
+        let mut connection =
+            Connection::open(target, target.address, SocketOptions::default()).await?;
         connection.exchange(&target.parts.request(), &[], &mut fetched).await?;
         Ok(fetched)
     };

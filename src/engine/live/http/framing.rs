@@ -4,6 +4,8 @@ use std::mem::MaybeUninit;
 
 use httparse::{ParserConfig, Status};
 
+use super::failure::ReplyProgress;
+
 /// The longest head, as in curl, and so the longest chunk-size line or trailer line.
 pub const HEAD_BYTES: usize = 300 << 10;
 /// A head with more headers than this is parsed on the heap.
@@ -48,16 +50,23 @@ pub struct Framing {
 
 type Step = Result<Option<usize>, &'static str>;
 
-impl Framing {
-    pub fn new(head_only: bool) -> Self {
+impl Default for Framing {
+    fn default() -> Self {
         Self {
             expect: Expect::Head,
-            head_only,
+            head_only: false,
             partial: Vec::new(),
             received: 0,
             limit: REPLY_BYTES,
             keep_alive: false,
         }
+    }
+}
+
+impl Framing {
+    /// For the reply to a HEAD request.
+    pub fn head_only() -> Self {
+        Self { head_only: true, ..Self::default() }
     }
 
     /// For a reply that is passed on as it comes, and so may go on for ever.
@@ -97,8 +106,8 @@ impl Framing {
         Ok(self.expect == Expect::Nothing)
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.received > 0
+    pub fn progress(&self) -> ReplyProgress {
+        if self.received > 0 { ReplyProgress::Begun } else { ReplyProgress::NotBegun }
     }
 
     /// Whether the connection's closing is the reply's proper end.
@@ -244,7 +253,7 @@ mod tests {
 
     /// The status and body that we find in `wire`, fed `piece` bytes at a time and then closed.
     fn ours(wire: &[u8], piece: usize) -> Option<(u16, Vec<u8>)> {
-        let (mut framing, mut reply) = (Framing::new(false), Fetched::default());
+        let (mut framing, mut reply) = (Framing::default(), Fetched::default());
         for bytes in wire.chunks(piece) {
             if framing.feed(bytes, &mut reply).ok()? {
                 return Some((reply.status, reply.body));
@@ -322,7 +331,7 @@ mod tests {
 
     #[test]
     fn a_reply_that_states_its_length_may_be_of_any_size() {
-        let (mut framing, mut reply) = (Framing::new(false), Fetched::default());
+        let (mut framing, mut reply) = (Framing::default(), Fetched::default());
         let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", 100 << 20);
         assert_eq!(framing.feed(head.as_bytes(), &mut reply), Ok(false));
         let piece = vec![0; 1 << 20];
@@ -332,7 +341,7 @@ mod tests {
     #[test]
     fn keeps_a_connection_only_when_it_is_safe_to() {
         let keeps = |wire: &str| {
-            let mut framing = Framing::new(false);
+            let mut framing = Framing::default();
             framing.feed(wire.as_bytes(), &mut Fetched::default()).unwrap();
             framing.keeps_alive()
         };

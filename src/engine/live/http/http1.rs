@@ -1,11 +1,12 @@
 //! One HTTP/1.1 exchange. Replies are read through the stack, so a connection owns no buffer.
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind};
+use std::io::{self, Cursor, ErrorKind};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
@@ -44,17 +45,18 @@ pub async fn exchange(
     extra: &[Header],
     sink: &mut impl ReplySink,
 ) -> Result<bool, Failure> {
-    let mut upload = Upload::new(request, extra);
-    let mut framing = Framing::new(request.method == http::Method::HEAD);
+    let (mut unwritten, mut written, mut is_sent) = (Some(on_the_wire(request, extra)), 0, false);
+    let head_only = request.method == http::Method::HEAD;
+    let mut framing = if head_only { Framing::head_only() } else { Framing::default() };
     poll_fn(|context| {
-        if upload.succeeded.is_none()
-            && let Poll::Ready(result) = upload.poll_write(stream, context)
+        if let Some(bytes) = &mut unwritten
+            && let Poll::Ready(result) = poll_write_all(stream, context, bytes, &mut written)
         {
-            (upload.succeeded, upload.head) = (Some(result.is_ok()), Vec::new());
+            (is_sent, unwritten) = (result.is_ok(), None);
         }
-        while !ready!(poll_reply(stream, context, &mut framing, sink, upload.written))? {}
+        while !ready!(poll_reply(stream, context, &mut framing, sink, written))? {}
         let reusable = framing.keeps_alive() && !request.closes;
-        Poll::Ready(Ok(reusable && upload.succeeded == Some(true)))
+        Poll::Ready(Ok(reusable && is_sent))
     })
     .await
 }
@@ -83,7 +85,7 @@ pub fn poll_reply(
     if closed && framing.ends_at_close() {
         return Poll::Ready(Ok(true));
     }
-    let mut failure = Failure::broken(&error, framing.has_begun());
+    let mut failure = Failure::broken(&error, framing.progress());
     // A server's FIN acknowledges all that it had received. A reset proves nothing.
     if failure.delivery == Delivery::Unanswered
         && (written == 0 || closed && unacknowledged(stream.tcp()) >= written)
@@ -93,40 +95,29 @@ pub fn poll_reply(
     Poll::Ready(Err(failure))
 }
 
-/// A request on its way out.
-struct Upload<'a> {
-    /// With the body, if that is small.
-    head: Vec<u8>,
-    body: &'a [u8],
-    written: usize,
-    /// Absent until the writing has ended.
-    succeeded: Option<bool>,
+/// Writes all the `bytes` and flushes them, counting those that have left in `written`.
+#[inline]
+pub fn poll_write_all(
+    stream: &mut (impl Stream + ?Sized),
+    context: &mut Context,
+    bytes: &mut impl Buf,
+    written: &mut usize,
+) -> Poll<io::Result<()>> {
+    while bytes.has_remaining() {
+        let length = ready!(Pin::new(&mut *stream).poll_write(context, bytes.chunk()))?;
+        if length == 0 {
+            return Poll::Ready(Err(ErrorKind::WriteZero.into()));
+        }
+        bytes.advance(length);
+        *written += length;
+    }
+    Pin::new(stream).poll_flush(context)
 }
 
-impl<'a> Upload<'a> {
-    fn new(request: &'a Request, extra: &[Header]) -> Self {
-        let small = if request.body.len() <= SMALL_BODY { request.body.len() } else { 0 };
-        let (with_head, body) = request.body.split_at(small);
-        Self { head: request.bytes(extra, with_head), body, written: 0, succeeded: None }
-    }
-
-    fn poll_write(
-        &mut self,
-        stream: &mut impl Stream,
-        context: &mut Context,
-    ) -> Poll<io::Result<()>> {
-        while self.written < self.head.len() + self.body.len() {
-            let rest = match self.written.checked_sub(self.head.len()) {
-                Some(of_body) => &self.body[of_body..],
-                None => &self.head[self.written..],
-            };
-            match ready!(Pin::new(&mut *stream).poll_write(context, rest))? {
-                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
-                length => self.written += length,
-            }
-        }
-        Pin::new(stream).poll_flush(context)
-    }
+fn on_the_wire<'a>(request: &'a Request, extra: &[Header]) -> impl Buf + use<'a> {
+    let small = if request.body.len() <= SMALL_BODY { request.body.len() } else { 0 };
+    let (with_head, body) = request.body.split_at(small);
+    Cursor::new(request.bytes(extra, with_head)).chain(body)
 }
 
 /// Bytes written that the peer has not acknowledged.

@@ -7,6 +7,7 @@ use h2::Reason;
 use h2::client::SendRequest;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::failure::ReplyProgress::{self, Begun, NotBegun};
 use super::failure::{Delivery, Failure};
 use super::framing::{ENDLESS, HEAD_BYTES, REPLY_BYTES, ReplySink};
 use super::request::{Header, Request};
@@ -31,7 +32,7 @@ impl Http2 {
             .initial_connection_window_size(4 << 20)
             // Late replies to attempts that timed out would otherwise end the whole connection.
             .max_local_error_reset_streams(None);
-        let failed = |error| failure(&error, false).with(Delivery::Failed);
+        let failed = |error| failure(&error, NotBegun).with(Delivery::Failed);
         let (sender, mut connection) = builder.handshake(stream).await.map_err(failed)?;
         let ping = connection.ping_pong();
         tokio::spawn(connection);
@@ -60,7 +61,7 @@ impl Http2 {
         let too_long = || Failure::new(Outcome::LocalError, "the path is too long for HTTP/2");
         let head = request.for_http2(extra).ok_or_else(too_long)?;
         let sent = self.0.send_request(head, request.body.is_empty());
-        let (reply, mut body) = sent.map_err(|error| match failure(&error, false) {
+        let (reply, mut body) = sent.map_err(|error| match failure(&error, NotBegun) {
             ours if ours.outcome == Outcome::LocalError => ours,
             closed => closed.with(Delivery::NotSent),
         })?;
@@ -68,14 +69,14 @@ impl Http2 {
             // If the stream has been reset, the reply says why.
             _ = body.send_data(request.body.clone(), true);
         }
-        let (head, mut body) = reply.await.map_err(|error| failure(&error, false))?.into_parts();
+        let (head, mut body) = reply.await.map_err(|error| failure(&error, NotBegun))?.into_parts();
         sink.head(
             head.status.as_u16(),
             head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())),
         );
         let mut received = 0;
         while let Some(bytes) = body.data().await {
-            let bytes = bytes.map_err(|error| failure(&error, true))?;
+            let bytes = bytes.map_err(|error| failure(&error, Begun))?;
             received += bytes.len() as u64;
             if received > REPLY_BYTES && !head.headers.contains_key(http::header::CONTENT_LENGTH) {
                 return Err(Failure::new(Outcome::ProtocolError, ENDLESS));
@@ -87,17 +88,17 @@ impl Http2 {
     }
 }
 
-fn failure(error: &h2::Error, reply_began: bool) -> Failure {
+fn failure(error: &h2::Error, reply: ReplyProgress) -> Failure {
     // The error's own text is not used where it may hold what the server wrote.
     match (error.get_io(), error.reason()) {
         (Some(io), _) if io.kind() == std::io::ErrorKind::InvalidData => {
             Failure::new(Outcome::TlsError, io.to_string())
         }
-        (Some(io), _) => Failure::broken(io, reply_began),
+        (Some(io), _) => Failure::broken(io, reply),
         (None, Some(reason)) if error.is_remote() => {
             let frame = if error.is_go_away() { "GOAWAY" } else { "RST_STREAM" };
             // GOAWAY fails only the streams that it names as unprocessed.
-            let delivery = match (reply_began, error.is_go_away(), reason) {
+            let delivery = match (reply == Begun, error.is_go_away(), reason) {
                 (false, true, Reason::NO_ERROR) => Delivery::Retired,
                 (false, true, _) | (false, _, Reason::REFUSED_STREAM) => Delivery::Refused,
                 _ => Delivery::Failed,

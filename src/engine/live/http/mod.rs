@@ -20,12 +20,12 @@ mod template;
 mod tls;
 
 pub use check::CheckError;
-pub use connect::Connection;
+pub use connect::{Connection, SocketOptions};
 pub use encoding::Encoding;
-pub use failure::{Delivery, Failure};
+pub use failure::{Delivery, Failure, ReplyProgress};
 pub use fetch::{Fetched, fetch};
 pub use framing::{Framing, ReplySink};
-pub use http1::{Stream, poll_reply};
+pub use http1::{Stream, poll_reply, poll_write_all};
 pub use http2::{Http2, MOST_STREAMS};
 pub use list::{items, says_close};
 pub use parts::{Body, RequestOptions, RequestParts};

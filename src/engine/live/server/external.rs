@@ -16,7 +16,7 @@ use super::conduct::{Conduct, OpenRequest, is_final};
 use super::driver::ServerDriver;
 use super::handshake::Handshake;
 use super::head::Head;
-use super::identifier::ClientIdentifier;
+use super::identifier::{ClientIdentifier, ReportKind};
 use super::kinds::Kinds;
 use super::peer::Peer;
 use crate::engine::live::channel::ClientReport;
@@ -246,15 +246,20 @@ impl ClientIdentifier for ExternalClients {
         self.outcomes.clone()
     }
 
-    fn report(&mut self, driver: &ServerDriver, now: Nanos, last: bool) -> Option<ClientReport> {
+    fn report(
+        &mut self,
+        driver: &ServerDriver,
+        now: Nanos,
+        kind: ReportKind,
+    ) -> Option<ClientReport> {
         self.close_bins_until(now);
         let frame = self.recorder.frame(self.groups.clone(), now);
-        if last {
+        if kind == ReportKind::Final {
             self.recorder.close(&frame);
             self.ended = true;
         }
         self.reports += 1;
-        let stats = (last || self.reports % 4 == 1).then(|| {
+        let stats = (kind == ReportKind::Final || self.reports % 4 == 1).then(|| {
             let (mut stats, latency) = self.recorder.so_far(&frame, &vec![0; self.groups.len()]);
             stats.all.clients = self.clients.len() as u64;
             let generator = Generator {

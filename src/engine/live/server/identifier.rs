@@ -13,6 +13,12 @@ use crate::policy::outcome::Outcome;
 use crate::policy::reply::Reply;
 use crate::units::Nanos;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReportKind {
+    Interim,
+    Final,
+}
+
 pub trait ClientIdentifier: 'static {
     /// What it remembers of a request until the reply.
     type Record;
@@ -41,7 +47,7 @@ pub trait ClientIdentifier: 'static {
     }
 
     /// The clients' side as the server sees it, where nothing else records it.
-    fn report(&mut self, _driver: &ServerDriver, _now: Nanos, _last: bool) -> Option<ClientReport> {
+    fn report(&mut self, _: &ServerDriver, _now: Nanos, _: ReportKind) -> Option<ClientReport> {
         None
     }
 }

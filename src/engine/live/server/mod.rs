@@ -38,6 +38,7 @@ pub use self::connections::listen;
 use self::driver::ServerDriver;
 pub use self::external::{ClientKey, ExternalClients};
 use self::handler::ServerContext;
+use self::identifier::ReportKind;
 pub use self::identifier::{ClientIdentifier, OwnClients};
 pub use self::proxy::Upstream;
 use super::channel::{Channel, Command, REPORT_EVERY, Report, ServerHealth, ServerReport};
@@ -157,7 +158,15 @@ async fn run_timers<D: ClientIdentifier>(
                     driver.recorder.so_far(&mut driver.server, now),
                     driver.recorder.take_series(),
                 );
-                report(context, channel, driver, recorded, measure(driver), now, false);
+                report(
+                    context,
+                    channel,
+                    driver,
+                    recorded,
+                    measure(driver),
+                    now,
+                    ReportKind::Interim,
+                );
             }
             let next_timer = Some(driver.server.next_wake()).filter(|wake| *wake < driver.duration);
             driver.timer_wakes = next_timer.unwrap_or(Nanos::NEVER).min(next_report);
@@ -188,7 +197,7 @@ fn finish<D: ClientIdentifier>(
         recorder.mark(&mut driver.server);
     }
     let recorded = recorder.finish(&mut driver.server, end);
-    report(context, channel, driver, recorded, measure(driver), end, true);
+    report(context, channel, driver, recorded, measure(driver), end, ReportKind::Final);
 }
 
 fn report<D: ClientIdentifier>(
@@ -198,11 +207,11 @@ fn report<D: ClientIdentifier>(
     (stats, series): (ServerStats, Series),
     health: ServerHealth,
     now: Nanos,
-    last: bool,
+    kind: ReportKind,
 ) {
     let frame = ServerRecorder::frame(&driver.server, now);
     channel.report(Report::Server(Box::new(ServerReport { series, frame, stats, health })));
-    if let Some(clients) = context.identifier.borrow_mut().report(driver, now, last) {
+    if let Some(clients) = context.identifier.borrow_mut().report(driver, now, kind) {
         channel.report(Report::Clients(Box::new(clients)));
     }
 }

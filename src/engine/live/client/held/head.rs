@@ -9,7 +9,8 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use crate::engine::live::clock::Clock;
 use crate::engine::live::http::{
-    Connection, Failure, Framing, Header, ReplySink, Request, is_event_stream, poll_reply,
+    Connection, Failure, Framing, Header, ReplyProgress, ReplySink, Request, is_event_stream,
+    poll_reply,
 };
 use crate::policy::hint;
 use crate::policy::outcome::Outcome;
@@ -85,8 +86,8 @@ impl Head {
         }
         let (stream, bytes) = (connection.stream(), request.bytes(&extra, &request.body));
         let sent = async { stream.write_all(&bytes).await.and(stream.flush().await) };
-        sent.await.map_err(|error| Failure::broken(&error, false))?;
-        let mut framing = Framing::new(false);
+        sent.await.map_err(|error| Failure::broken(&error, ReplyProgress::NotBegun))?;
+        let mut framing = Framing::default();
         let status = loop {
             self.has_ended =
                 poll_fn(|cx| poll_reply(stream, cx, &mut framing, self, bytes.len())).await?;

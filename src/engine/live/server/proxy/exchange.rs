@@ -2,7 +2,6 @@
 //! may answer before it has read the body (RFC 9112 section 9.5).
 
 use std::future::poll_fn;
-use std::io::{self, ErrorKind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
@@ -13,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::outgoing::Outgoing;
 use super::received::Received;
-use crate::engine::live::http::{Connection, Failure, Framing, poll_reply};
+use crate::engine::live::http::{Connection, Failure, Framing, poll_reply, poll_write_all};
 use crate::engine::live::server::handshake::Handshake;
 use crate::engine::live::server::message::chunk;
 use crate::policy::outcome::Outcome;
@@ -49,12 +48,13 @@ enum Upload {
 
 impl<'a> Exchange<'a> {
     pub fn new(connection: Connection, request: &'a Outgoing) -> Self {
+        let framing = if request.head_only { Framing::head_only() } else { Framing::default() };
         Self {
             connection,
             received: Received::default(),
             whole: false,
             request,
-            framing: Framing::new(request.head_only).without_limit(),
+            framing: framing.without_limit(),
             upload: if request.stream.is_some() { Upload::Streaming } else { Upload::Ending },
             unwritten: request.bytes.as_slice().chain(Bytes::new()),
             written: 0,
@@ -75,8 +75,9 @@ impl<'a> Exchange<'a> {
         let mut silence = pin!(sleep(timeout.into()));
         let mut has_waited = false;
         poll_fn(|cx| {
-            self.progressed = false;
+            let written = self.written;
             self.poll_upload(cx)?;
+            self.progressed = self.written > written;
             if self.poll_answer(cx)?.is_ready() || enough(&self.received) {
                 return Poll::Ready(Ok(()));
             }
@@ -117,7 +118,8 @@ impl<'a> Exchange<'a> {
     /// Sends as much as there is and as the upstream takes. It fails only by the client's fault.
     fn poll_upload(&mut self, cx: &mut Context) -> Result<(), Failure> {
         while matches!(self.upload, Upload::Streaming | Upload::Ending) {
-            match self.poll_write(cx) {
+            let Self { connection, unwritten, written, .. } = self;
+            match poll_write_all(connection.stream(), cx, unwritten, written) {
                 Poll::Pending => break,
                 Poll::Ready(Err(_)) => self.upload = Upload::Refused,
                 Poll::Ready(Ok(())) if self.upload == Upload::Ending => self.upload = Upload::Done,
@@ -126,19 +128,6 @@ impl<'a> Exchange<'a> {
             }
         }
         Ok(())
-    }
-
-    fn poll_write(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
-        while self.unwritten.has_remaining() {
-            let stream = Pin::new(self.connection.stream());
-            let length = ready!(stream.poll_write(cx, self.unwritten.chunk()))?;
-            if length == 0 {
-                return Poll::Ready(Err(ErrorKind::WriteZero.into()));
-            }
-            self.unwritten.advance(length);
-            (self.written, self.progressed) = (self.written + length, true);
-        }
-        Pin::new(self.connection.stream()).poll_flush(cx)
     }
 
     /// Takes the next piece of the client's body.

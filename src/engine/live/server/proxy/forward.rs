@@ -13,7 +13,7 @@ use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use super::received::Received;
 use super::state::{Answer, Piece, Proxy, Rest};
-use crate::engine::live::http::{Connection, Delivery, Failure};
+use crate::engine::live::http::{Connection, Delivery, Failure, SocketOptions};
 use crate::engine::live::server::identifier::ClientIdentifier;
 use crate::engine::live::server::upgraded::Tunnel;
 use crate::model::server::{Server, UpstreamCommand};
@@ -164,7 +164,7 @@ impl<D: ClientIdentifier> Forward<D> {
         let (target, limit) = (&self.proxy.upstream.target, self.proxy.upstream.timeout);
         let why = || format!("no connection was made in {limit} (--upstream-timeout)");
         // `localhost` has two addresses, and an app that starts late may take either.
-        let open = Connection::open_any(target, target.addresses(), None, false);
+        let open = Connection::open_any(target, target.addresses(), SocketOptions::default());
         timeout(limit.into(), open).await.map_err(|_| Failure::new(Outcome::Timeout, why()))?
     }
 
