@@ -57,14 +57,6 @@ fn duration(text: &str) -> Result<Nanos, String> {
     if duration.is_zero() { Err("it must be above zero".into()) } else { Ok(duration) }
 }
 
-/// Of a group with just this setting. A mistake in it is left for the whole scenario to report.
-fn has_breaker(setting: &str) -> bool {
-    let text = format!("duration = \"1s\"\n[clients.app]\nrate = \"1/s\"\n{setting}");
-    Scenario::parse("url", &text, PathBuf::new())
-        .and_then(|scenario| scenario.variant(BASE, &Overrides::default()))
-        .is_ok_and(|variant| variant.settings().groups[0].call.breaker.is_some())
-}
-
 impl OneLineArgs {
     /// The URL that the first argument is, if it is one. As in curl, it may lack `http://`. A name
     /// such as `shop.test` could be a mistyped file, so it needs a path or one of these options.
@@ -112,14 +104,18 @@ impl OneLineArgs {
             "title = \"{title} for {length}\"\nduration = \"{duration}\"\n\n\
              [clients.app]\ncount = {count}\n{arrival}"
         );
+        let parse = |text: &str| Scenario::parse("url", text, PathBuf::new());
         if let Some(name) = &self.preset {
-            let preset = format!("preset = {}\n", toml_edit::Value::from(name));
-            text += &preset;
+            text += &format!("preset = {}\n", toml_edit::Value::from(name));
             // A call that its own breaker fails takes no time, so the loop needs some of its own.
-            if self.rate.is_none() && has_breaker(&preset) {
-                text += "think = \"1ms\"\n";
+            let with_pause = parse(&format!("{text}think = \"1ms\"\n"))?;
+            let variant = with_pause.variant(BASE, &Overrides::default());
+            let has_breaker =
+                variant.is_ok_and(|it| it.settings().groups[0].call.breaker.is_some());
+            if self.rate.is_none() && has_breaker {
+                return Ok(with_pause);
             }
         }
-        Ok(Scenario::parse("url", &text, PathBuf::new())?)
+        Ok(parse(&text)?)
     }
 }
