@@ -1,8 +1,8 @@
 //! The two engines. Each only moves messages and time between the model's halves.
 
-pub mod host;
+pub(crate) mod host;
 pub mod live;
-pub mod parallel;
+pub(crate) mod parallel;
 mod runaway;
 pub mod sim;
 

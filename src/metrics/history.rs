@@ -111,8 +111,8 @@ impl History {
     fn trouble(&self, service: GraphServiceId) -> Vec<f64> {
         let of_step = |ends: &[Totals]| {
             let load = ends[1].since(&ends[0], service);
-            let (tally, seconds) = (load.stats.tally, (ends[1].at - ends[0].at).secs());
-            let lost = (tally.refused + tally.failed + tally.abandoned) as f64;
+            let (lost, seconds) =
+                (load.stats.tally.lost() as f64, (ends[1].at - ends[0].at).secs());
             load.waiting() + if seconds > 0.0 { lost / seconds } else { 0.0 }
         };
         self.steps.windows(2).map(of_step).collect()

@@ -15,7 +15,7 @@ mod cycles;
 mod definition;
 mod difference;
 mod downsample;
-pub mod expect;
+pub(crate) mod expect;
 mod figures;
 mod folding;
 mod generator;
@@ -49,43 +49,48 @@ mod trial;
 mod visibility;
 mod waves;
 
-pub use alert::Alert;
-pub use bands::{BANDS_PER_OCTAVE, BIN_STEPS, band_range_ms};
+pub(crate) use bands::{BIN_STEPS, band_range_ms};
 pub use catalog::Metric;
-pub use cell::Cell;
-pub use client_events::{COOKIE_BYTES, ClientEvent, CookieFault, MOST_REDIRECTS, Unfollowed};
-pub use client_recorder::{AttemptLog, AttemptRow, ClientRecorder};
-pub use cycles::Cycles;
-pub use definition::{Better, Unit};
-pub use difference::{Difference, SeedValue, mean};
-pub use downsample::{CAPACITY_HEADROOM, Height, Stack};
-pub use figures::Figures;
-pub use folding::{Folding, Join, push_row};
+pub(crate) use cell::Cell;
+pub(crate) use client_events::{
+    COOKIE_BYTES, ClientEvent, CookieFault, MOST_REDIRECTS, Unfollowed,
+};
+pub(crate) use client_recorder::ClientRecorder;
+pub use client_recorder::{AttemptLog, AttemptRow};
+pub(crate) use cycles::Cycles;
+pub(crate) use definition::{Better, Unit};
+pub(crate) use difference::{Difference, SeedValue, mean};
+pub(crate) use downsample::{CAPACITY_HEADROOM, Height, Stack};
+pub(crate) use figures::Figures;
+pub use folding::Folding;
+pub(crate) use folding::{Join, push_row};
 pub use generator::Generator;
-pub use graph::{Bottleneck, Edge, Graph, GraphEdgeId, GraphServiceId, Service};
-pub use harm::{DEFAULT_PATIENCE, Harm};
+pub(crate) use graph::{Graph, GraphEdgeId, GraphServiceId};
+pub(crate) use harm::{DEFAULT_PATIENCE, Harm};
 pub use health_summary::{Ending, Health};
-pub use herd::HerdStats;
-pub use kinds::{Kind, Segment};
-pub use latency::{Bucket, Latencies, Latency, Percentiles};
-pub use merge::{BinMerger, FrameMerger, ShardTrial, TrialMerger};
+pub(crate) use herd::HerdStats;
+pub(crate) use kinds::{Kind, Segment};
+pub(crate) use latency::{Latencies, Latency, Percentiles};
+pub(crate) use merge::FrameMerger;
+pub use merge::{BinMerger, ShardTrial, TrialMerger};
 pub use metric::Column;
-pub use objective::{FEW_CALLS, Objective};
-pub use observed::{Gap, Observed, Point};
-pub use peak_load::PeakLoad;
-pub use per_client::ThrottledClient;
-pub use plan::{EventMark, Plan, Rules, ShardedGroup, Sharding, Stretch};
-pub use recording::Recording;
+pub(crate) use objective::{FEW_CALLS, Objective};
+pub use observed::Observed;
+pub(crate) use observed::{Gap, Point};
+pub(crate) use peak_load::PeakLoad;
+pub(crate) use plan::{EventMark, Plan, Rules, ShardedGroup, Sharding, Stretch};
+pub(crate) use recording::Recording;
 pub use run::{Engine, Run, RunInfo, VariantRun};
 pub use scope::Scope;
-pub use series::{ClientBin, ClientFrame, FleetFrame, Series};
-pub use series_column::SeriesColumn;
-pub use server_recorder::ServerRecorder;
-pub use service_stats::{
+pub use series::{ClientBin, Series};
+pub(crate) use series::{ClientFrame, FleetFrame};
+pub(crate) use series_column::SeriesColumn;
+pub(crate) use server_recorder::ServerRecorder;
+pub(crate) use service_stats::{
     EdgeLoad, EdgeStats, Period, ServiceBin, ServiceLoad, ServiceRecord, ServiceStats, ServiceUse,
-    WorstStretch,
 };
 
 pub use trial::{ClientStats, GroupStats, Record, ServerStats, Trial};
 pub use visibility::Visibility;
-pub use waves::{Wave, wave_period, waves};
+pub use waves::waves;
+pub(crate) use waves::{Wave, wave_period};

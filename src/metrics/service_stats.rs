@@ -12,7 +12,7 @@ use crate::units::Nanos;
 #[serde(default)]
 pub struct ServiceStats {
     pub tally: ServiceTally,
-    /// The calls to it along edges that are not [planned](super::Edge::planned).
+    /// The calls to it along edges that are not [planned](super::graph::Edge::planned).
     pub unplanned_calls: u64,
     pub work: Work,
     pub time: WorkerTime,

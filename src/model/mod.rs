@@ -5,14 +5,14 @@
 
 mod caller;
 pub mod clients;
-pub mod idle;
+pub(crate) mod idle;
 pub mod request;
 pub mod server;
 pub mod settings;
-pub mod sharding;
-pub mod shrinking;
+pub(crate) mod sharding;
+pub(crate) mod shrinking;
 pub mod slab;
 pub(crate) mod tally;
-pub mod timeline;
+pub(crate) mod timeline;
 mod timeouts;
 mod timer_wheel;

@@ -1,23 +1,23 @@
 //! Presents a run: tables, a verdict, charts, and the reports that hold them.
 
 pub(crate) mod advice;
-pub mod answer;
+pub(crate) mod answer;
 pub(crate) mod audit;
 mod breakdown;
 mod chart;
 pub mod document;
 mod first_page;
-pub mod fit;
+pub(crate) mod fit;
 pub mod format;
 pub(crate) mod grid;
 mod markdown;
 mod monitoring;
 pub(crate) mod notes;
 mod observed;
-pub mod page;
-pub mod regression;
-pub mod sentences;
-pub mod services;
+pub(crate) mod page;
+pub(crate) mod regression;
+pub(crate) mod sentences;
+pub(crate) mod services;
 pub mod snippet;
 mod statuses;
 pub(crate) mod summary;

@@ -15,7 +15,8 @@ mod verify;
 
 pub(crate) use folder::{Folder, FolderError};
 pub(crate) use merge::{MergeError, Shards};
-pub use read::{ReadError, open};
+pub(crate) use read::ReadError;
+pub use read::open;
 pub(crate) use shard::{Manifest, Requests, VariantManifest};
 pub(crate) use trial_key::TrialKey;
 

@@ -12,7 +12,7 @@ use super::tree::{Entry, Node, Value};
 use crate::policy::outcome::Pattern;
 use crate::units::parse_number;
 use crate::units::text::{grouped, printable};
-pub use crate::units::{
+pub(crate) use crate::units::{
     Amount, Bytes, Cost, Count, Dist, Factor, Nanos, Offset, Rate, Share, Size,
 };
 

@@ -4,14 +4,14 @@
 
 pub mod bounds;
 mod canonical;
-pub mod data;
+pub(crate) mod data;
 mod error;
 mod expect;
-pub mod export;
+pub(crate) mod export;
 mod facts;
 mod field;
 mod footprint;
-pub mod hidden;
+pub(crate) mod hidden;
 mod key_types;
 pub mod keys;
 pub mod library;
@@ -22,14 +22,14 @@ mod patch;
 mod quotable;
 mod ramp;
 mod reader;
-pub mod refusers;
+pub(crate) mod refusers;
 pub mod schema;
 mod section;
-pub mod template;
-pub mod text;
+pub(crate) mod template;
+pub(crate) mod text;
 mod timeline;
 pub mod trace;
-pub mod tree;
+pub(crate) mod tree;
 mod validate;
 mod variant;
 mod workload;
@@ -38,10 +38,11 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use error::ScenarioError;
-pub use keys::stream::{Protocol, StreamSpec};
+pub(crate) use keys::stream::{Protocol, StreamSpec};
 pub use patch::{Patch, Setting};
-pub use variant::{IdleLatency, Variant};
-pub use workload::Workload;
+pub(crate) use variant::IdleLatency;
+pub use variant::Variant;
+pub(crate) use workload::Workload;
 
 use self::error::Result;
 use self::field::Keys;
@@ -93,10 +94,6 @@ impl Overrides {
     /// These patches, and then another.
     pub fn then(&self, patch: Patch) -> Self {
         Self(self.0.iter().cloned().chain([patch]).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.changed_keys().next().is_none()
     }
 
     /// The top-level keys that they change.

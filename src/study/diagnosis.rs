@@ -200,8 +200,7 @@ struct Search<'a> {
 /// The requests that a service answered or lost, and those of them that did not succeed.
 fn ended_and_lost(load: &ServiceLoad) -> (f64, f64) {
     let tally = load.stats.tally;
-    let lost = tally.refused + tally.failed + tally.abandoned;
-    ((tally.succeeded + lost) as f64, lost as f64)
+    ((tally.succeeded + tally.lost()) as f64, tally.lost() as f64)
 }
 
 impl Search<'_> {

@@ -1,31 +1,31 @@
 //! Questions about several trials: which variant is best, sweeps, breaking points and advice.
 
-pub mod advice;
-pub mod audit;
+pub(crate) mod advice;
+pub(crate) mod audit;
 pub(crate) mod breaking_point;
 mod causes;
-pub mod cautions;
+pub(crate) mod cautions;
 pub mod changes;
 pub(crate) mod checks;
 mod comparison;
 mod contenders;
-pub mod diagnosis;
+pub(crate) mod diagnosis;
 mod experiment;
-pub mod finding;
+pub(crate) mod finding;
 pub mod fit;
 pub mod mitigations;
 pub(crate) mod range;
-pub mod ranking;
-pub mod recovery;
+pub(crate) mod ranking;
+pub(crate) mod recovery;
 pub mod regression;
 mod runner;
 pub mod settings;
 pub mod smaller;
 pub mod sweep;
-pub mod verdict;
+pub(crate) mod verdict;
 
-pub use comparison::{Comparison, Lead};
-pub use contenders::Mismatch;
+pub use comparison::Comparison;
+pub(crate) use contenders::Mismatch;
 pub use runner::StudyRunner;
 
 use crate::engine::sim::Refusal;

@@ -22,10 +22,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 pub use manual_event::ManualEvent;
-pub use playback::SPEEDS;
+pub(crate) use playback::SPEEDS;
 pub use screen::{CloseReason, Screen};
 use terminal::Terminal;
-pub use terminal::is_available;
+pub(crate) use terminal::is_available;
 pub use theme::Theme;
 
 use crate::engine::live::LiveState;

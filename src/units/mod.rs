@@ -9,7 +9,7 @@ mod id;
 mod number;
 mod rate;
 mod rng;
-pub mod secret;
+pub(crate) mod secret;
 mod share;
 mod steps;
 pub mod text;
@@ -17,15 +17,18 @@ mod time;
 
 pub use cost::Cost;
 pub use dist::{Dist, Factor, Offset};
-pub use error::ValueError;
+pub(crate) use error::ValueError;
+pub(crate) use id::Id;
+pub use id::ServiceId;
 pub(crate) use id::id;
-pub use id::{Id, ServiceId};
-pub use number::{Bytes, Count, Size, parse_number};
+pub use number::{Bytes, Size};
+pub(crate) use number::{Count, parse_number};
 pub use rate::Rate;
-pub use rng::{KeyedRng, Purpose};
-pub use secret::Secret;
+pub use rng::KeyedRng;
+pub(crate) use rng::Purpose;
+pub(crate) use secret::Secret;
 pub use share::{Amount, Share};
-pub use steps::Steps;
+pub(crate) use steps::Steps;
 pub use time::Nanos;
 
 /// Asks the processor to bring the start of a value into its cache.

@@ -11,7 +11,7 @@ mod http;
 mod rows;
 mod runtime;
 mod server;
-pub mod sizing;
+pub(crate) mod sizing;
 mod state;
 mod tag;
 

@@ -39,7 +39,7 @@ pub use self::error::Error;
 use self::error::Result;
 use self::handling::Handling;
 use self::notes::Notes;
-pub use self::notes::{Note, NoteKind};
+pub(crate) use self::notes::{Note, NoteKind};
 use self::request::Files;
 use self::sampling::{Sample, Sampler};
 pub use self::scenario::Traffic;

@@ -20,10 +20,11 @@ mod tally;
 use std::sync::Arc;
 
 pub use call::Call;
-pub use class::OutcomeClass;
-pub use presence::{ConnectionTally, Presence, Status};
-pub use records::ClientRecord;
-pub use tally::{GroupState, Observer};
+pub(crate) use class::OutcomeClass;
+pub(crate) use presence::{ConnectionTally, Presence, Status};
+pub(crate) use records::ClientRecord;
+pub(crate) use tally::GroupState;
+pub use tally::Observer;
 
 pub use super::tally::ClientTally;
 

@@ -72,7 +72,7 @@ impl Server {
             let rng = request.rng.on(Purpose::Connection);
             let ends = spec.fleet.connection_lifetime.map(|lifetime| now + lifetime.sample(rng));
             let connection = self.hold(request.client, instance, ends);
-            Output::Connected { ticket, reply, connection, client: request.client }
+            Output::Connected { ticket, reply, connection }
         } else {
             Output::Reply { ticket, reply: Reply::new(Outcome::Reset) }
         };

@@ -35,12 +35,13 @@ mod tally;
 mod upstream;
 mod worker;
 
-pub use admitted::Weighed;
-pub use capacity::Capacities;
-pub use demand::Demand;
-pub use effects::Duplicates;
-pub use state::{Output, Server, UpstreamCommand};
-pub use tally::{
-    CostCount, EdgeState, InstanceState, LayerCount, LimitCount, PartState, QueueWaits,
-    ServerState, ServerTally, ServiceState, ServiceTally, Work, WorkerTime,
+pub(crate) use admitted::Weighed;
+pub(crate) use capacity::Capacities;
+pub(crate) use demand::Demand;
+pub(crate) use effects::Duplicates;
+pub(crate) use state::UpstreamCommand;
+pub use state::{Output, Server};
+pub use tally::{CostCount, EdgeState, InstanceState, ServerState, ServiceState};
+pub(crate) use tally::{
+    LayerCount, LimitCount, QueueWaits, ServerTally, ServiceTally, Work, WorkerTime,
 };

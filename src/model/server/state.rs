@@ -140,7 +140,7 @@ pub enum Output {
     /// Answer the request that came with this ticket. A `Reset` outcome closes its connection.
     Reply { ticket: Handle, reply: Reply },
     /// The same for a handshake that has succeeded. Its connection is to stay open.
-    Connected { ticket: Handle, reply: Reply, connection: Handle, client: u32 },
+    Connected { ticket: Handle, reply: Reply, connection: Handle },
     /// Close such a connection.
     Disconnected { connection: Handle, client: u32 },
     /// Close this share of all other connections, and tell the clients.

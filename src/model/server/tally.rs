@@ -57,6 +57,11 @@ counters! {
 }
 
 impl ServiceTally {
+    /// Those that ended in no success.
+    pub fn lost(&self) -> u64 {
+        self.refused + self.failed + self.abandoned
+    }
+
     #[inline]
     pub(super) fn count(&mut self, reply: &Reply) {
         if reply.outcome.is_success() {

@@ -6,19 +6,23 @@ mod edge;
 mod service;
 mod shard;
 
-pub use clients::{Arrival, Connection, GroupSpec, InFlightCap, KindSpec, Trace, TraceRequest};
-pub use deploy::DeploySpec;
-pub use edge::{EdgeSpec, OnFailure, Strip, Trigger};
-pub use service::{
-    Abandoned, BalancerSpec, Degraded, FleetSpec, Role, ServiceSpec, ShedSpec, WorkSpec,
+pub(crate) use clients::{
+    Arrival, Connection, GroupSpec, InFlightCap, KindSpec, Trace, TraceRequest,
 };
-pub use shard::{GroupShare, Shard};
+pub(crate) use deploy::DeploySpec;
+pub(crate) use edge::{EdgeSpec, OnFailure, Strip, Trigger};
+pub use service::Role;
+pub(crate) use service::{
+    Abandoned, BalancerSpec, Degraded, FleetSpec, ServiceSpec, ShedSpec, WorkSpec,
+};
+pub(crate) use shard::GroupShare;
+pub use shard::Shard;
 
-pub use super::caller::CallPolicy;
+pub(crate) use super::caller::CallPolicy;
 use crate::policy::budget::Scope;
-pub use crate::policy::cache::CacheSpec;
+pub(crate) use crate::policy::cache::CacheSpec;
 use crate::policy::limit::{LimitKey, LimitSpec};
-pub use crate::policy::priority::Priority;
+pub(crate) use crate::policy::priority::Priority;
 use crate::policy::refusal::RefusalSpec;
 use crate::units::{Dist, Id, ServiceId};
 

@@ -2,7 +2,8 @@
 
 mod headers;
 
-pub use self::headers::{HintHeaders, LimitStatus, is_rate_limit, parse, read_headers};
+pub(crate) use self::headers::{HintHeaders, is_rate_limit};
+pub use self::headers::{parse, read_headers};
 use super::outcome::{Outcome, Pattern, any_matches};
 use super::reply::{Hint, HintForm, HintHeader, Hints};
 use crate::units::Nanos;

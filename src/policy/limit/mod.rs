@@ -1,20 +1,21 @@
 //! Server-side limits. Each kind is one [`Limiter`] in one file, and one line of the list here.
 
-pub mod adaptive;
-pub mod aimd;
-pub mod concurrency;
-pub mod fail_first;
-pub mod fixed_window;
-pub mod gradient;
+pub(crate) mod adaptive;
+pub(crate) mod aimd;
+pub(crate) mod concurrency;
+pub(crate) mod fail_first;
+pub(crate) mod fixed_window;
+pub(crate) mod gradient;
 mod limiter;
-pub mod nginx_conn;
-pub mod nginx_req;
+pub(crate) mod nginx_conn;
+pub(crate) mod nginx_req;
 mod nginx_zone;
-pub mod sliding_window;
-pub mod spend;
-pub mod token_bucket;
+pub(crate) mod sliding_window;
+pub(crate) mod spend;
+pub(crate) mod token_bucket;
 
-pub use limiter::{Decision, Ended, LimitKey, Limiter, Permit, Properties, Query, StateKey, Unit};
+pub use limiter::LimitKey;
+pub(crate) use limiter::{Decision, Ended, Limiter, Permit, Properties, Query, StateKey, Unit};
 
 use super::refusal::RefusalSpec;
 use super::reply::Dialect;

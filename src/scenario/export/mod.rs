@@ -14,7 +14,7 @@ mod table;
 
 pub use self::clock::{Clock, Moment};
 pub use self::number::Decimal;
-pub use self::points::{Reading, Samples, TimeUnit, Values};
+pub use self::points::{Reading, TimeUnit, Values};
 use crate::units::Nanos;
 
 /// Why a file cannot be used. Nothing is quoted from one that has no column of times.

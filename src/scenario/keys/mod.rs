@@ -4,12 +4,12 @@
 mod autoscale;
 mod backend;
 mod budget;
-pub mod capture;
+pub(crate) mod capture;
 pub(super) mod clients;
 pub(super) mod edge;
 pub(super) mod event;
 pub(super) mod file;
-pub mod http;
+pub(crate) mod http;
 mod limits;
 pub(super) mod observed;
 mod outlier;

@@ -12,8 +12,9 @@ mod retries;
 mod timeouts;
 mod warning;
 
-pub use no_effect::no_effect;
-pub use warning::{Lint, LintKind};
+pub(crate) use no_effect::no_effect;
+pub(crate) use warning::Lint;
+pub use warning::LintKind;
 
 use super::variant::Variant;
 

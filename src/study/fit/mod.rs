@@ -13,11 +13,11 @@ mod search;
 mod trials;
 mod unknown;
 
-pub use self::finalists::Luck;
+pub(crate) use self::finalists::Luck;
 use self::fitter::{Judged, Outcome};
 use self::misses::Stretch;
 use self::trials::Position;
-pub use self::unknown::Unknown;
+pub(crate) use self::unknown::Unknown;
 use super::smaller::Scale;
 use super::{Comparison, StudyError, StudyInput, StudyRunner};
 use crate::metrics::{Record, Run, SeriesColumn};

@@ -6,7 +6,7 @@ mod evidence;
 mod limits;
 mod services;
 
-pub use self::declaration::{Mitigation, Tunable};
+pub(crate) use self::declaration::Mitigation;
 use self::evidence::Evidence;
 use super::smaller::Scale;
 use crate::metrics::Trial;

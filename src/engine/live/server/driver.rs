@@ -196,7 +196,7 @@ impl ServerDriver {
             Output::Reply { ticket, reply } => {
                 self.waiting.get_mut(ticket).into_iter().for_each(|waiting| waiting.answer(reply));
             }
-            Output::Connected { ticket, reply, connection, .. } => {
+            Output::Connected { ticket, reply, connection } => {
                 let Some(waiting) = self.waiting.get_mut(ticket) else {
                     return unwanted.push(connection);
                 };
