@@ -3,6 +3,7 @@
 use super::common::ResolvedScenario;
 use crate::engine::live::TrialStage;
 use crate::engine::lock;
+use crate::metrics::VariantId;
 use crate::model::settings::{Arrival, Settings};
 use crate::policy::refusal::RetryAfter;
 use crate::results::Folder;
@@ -10,7 +11,7 @@ use crate::scenario::refusers::refusers;
 use crate::scenario::{Overrides, Patch, Setting, Variant};
 use crate::session::Session;
 use crate::tui::ManualEvent;
-use crate::units::Nanos;
+use crate::units::{Id, Nanos};
 
 const REPLAY: &str = "replay.toml";
 
@@ -67,8 +68,8 @@ impl EventInjector<'_> {
             });
             overrides.push(amended.map_err(|error| error.message().to_string())?);
         }
-        for (number, variant) in after.iter().enumerate() {
-            self.session.control.replace_timeline(number, &variant.timeline);
+        for (id, variant) in VariantId::enumerate(&after) {
+            self.session.control.replace_timeline(id, &variant.timeline);
         }
         for (shown, variant) in lock(&self.session.live).run.variants.iter_mut().zip(&after) {
             let rows_per_bin = shown.plan.rows_per_bin;

@@ -11,7 +11,7 @@ use super::values::{ValueArgs, all_routes};
 use super::{live, signals};
 use crate::engine::live::sizing::Layout;
 use crate::engine::live::{Control, Identity, Mode, Routes, SourceRange, Target, sizing};
-use crate::metrics::{Engine, Plan};
+use crate::metrics::{Engine, Plan, VariantId};
 use crate::scenario::{Scenario, Variant};
 use crate::session::{Gap, Session, SessionOptions, SetupFailure, clients_only};
 use crate::units::{Dist, Nanos, Secret};
@@ -215,7 +215,8 @@ pub fn main(args: &Args) -> CommandResult {
         let manifest =
             shard::manifest(&mut run, &mut resolved.variants, &timetable, options.seeds, requests);
         let [start, end] =
-            [timetable.slot(0, 0).epoch, timetable.end(options.seeds)].map(shard::time);
+            [timetable.slot(0, VariantId::BASELINE).epoch, timetable.end(options.seeds)]
+                .map(shard::time);
         notes.push(format!("Shard {} is due to run from {start} to {end}.", timetable.shard));
         (timetable, manifest)
     });

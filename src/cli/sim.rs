@@ -9,7 +9,7 @@ use super::progress::ProgressDisplay;
 use super::{signals, view};
 use crate::engine::parallel;
 use crate::engine::sim::{self, Refusal, Watch};
-use crate::metrics::{Engine, Record};
+use crate::metrics::{Engine, Record, VariantId};
 use crate::results::{Folder, TrialKey};
 use crate::study::checks;
 use crate::tui;
@@ -46,9 +46,9 @@ pub fn main(args: &Args) -> CommandResult {
     let millis: u64 = variants.iter().map(|variant| variant.plan.duration.0 / 1_000_000).sum();
     let mut progress = ProgressDisplay::new("simulating", millis * seeds as u64);
     let mut next_save = Instant::now() + SAVE_EVERY;
-    let mut take = |result: Result<Option<(usize, Record)>, Refusal>| -> anyhow::Result<()> {
-        if let Some((number, record)) = result? {
-            run.variants[number].add(record);
+    let mut take = |result: Result<Option<(VariantId, Record)>, Refusal>| -> anyhow::Result<()> {
+        if let Some((variant_id, record)) = result? {
+            run.variants[variant_id].add(record);
         }
         let now = Instant::now();
         if now >= next_save {
@@ -62,16 +62,16 @@ pub fn main(args: &Args) -> CommandResult {
     let simulated = parallel::in_order(
         trials,
         |index| -> Result<_, Refusal> {
-            let (number, round) = (index % variants.len(), index / variants.len());
+            let (variant_id, round) = (VariantId(index % variants.len()), index / variants.len());
             let (variant, seed) =
-                (&variants[number], variants[number].seed.wrapping_add(round as u64));
+                (&variants[variant_id], variants[variant_id].seed.wrapping_add(round as u64));
             if stop.load(Ordering::Relaxed) {
                 return Ok(None);
             }
             let record =
-                sim::run(variant, seed, folder.attempt_log(number, variant, seed), &watch)?;
-            folder.append_rows(&TrialKey::of(number, variant, seed, None), &record.series, 0);
-            Ok(Some((number, record)))
+                sim::run(variant, seed, folder.attempt_log(variant_id, variant, seed), &watch)?;
+            folder.append_rows(&TrialKey::of(variant_id, variant, seed, None), &record.series, 0);
+            Ok(Some((variant_id, record)))
         },
         |_, result| take(result).inspect_err(|_| stop.store(true, Ordering::Relaxed)),
         || progress.show(watch.progress.load(Ordering::Relaxed)),

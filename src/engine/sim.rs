@@ -1,16 +1,15 @@
 //! Virtual time: jump from one timer to the next. The same seed gives the same record.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::host::BacklogGuard;
 pub use super::runaway::Refusal;
 use super::runaway::Runaway;
 use crate::metrics::{AttemptLog, ClientRecorder, Record, ServerRecorder, Trial};
-use crate::model::clients::{Clients, Command};
-use crate::model::server::{Output, Server};
+use crate::model::clients::Command;
 use crate::model::settings::Settings;
-use crate::model::slab::{ENTRIES_IN_CACHE, Handle};
+use crate::model::slab::ENTRIES_IN_CACHE;
+use crate::model::system::System;
 use crate::scenario::Variant;
 use crate::units::Nanos;
 
@@ -37,11 +36,8 @@ impl<'a> Watch<'a> {
 }
 
 struct World {
-    clients: Clients,
-    server: Server,
+    system: System,
     recorder: ClientRecorder,
-    /// The server's job for each attempt in flight, by the attempt's slot.
-    jobs: Vec<Handle>,
     last_sender: u8,
     /// Steps between looks: fewer where one step can fan out into many requests.
     batch: u64,
@@ -74,18 +70,15 @@ pub(crate) fn simulate(
     if !watch.guard.fits(variant.bytes_needed(), 0) {
         return Err(Refusal::TooLarge { variant: variant.name.clone() });
     }
+    let mut recorder = ClientRecorder::new(plan, log);
     let mut world = World {
-        clients: Clients::new(Arc::clone(&variant.timeline), seed),
-        server: Server::new(Arc::clone(&variant.timeline), seed),
-        recorder: ClientRecorder::new(plan, log),
-        jobs: Vec::new(),
+        system: System::new(&variant.timeline, seed, &mut recorder),
+        recorder,
         last_sender: 0,
         batch: (STEPS_PER_LOOK / variant.timeline.settings().map(fan_out).max().unwrap_or(1))
             .max(1),
         has_much_client_state: variant.timeline.settings().any(Settings::has_much_client_state),
     };
-    let adopt = |client| world.server.adopt(Nanos::ZERO, client).is_some();
-    world.clients.connect(adopt, &mut world.recorder);
     let mut server_recorder = ServerRecorder::new(plan);
     let (mut reported, mut runaway, mut halted) = (Nanos::ZERO, Runaway::new(variant), None);
     let end = loop {
@@ -95,20 +88,20 @@ pub(crate) fn simulate(
         };
         watch.progress.fetch_add(now.0 / 1_000_000 - reported.0 / 1_000_000, Ordering::Relaxed);
         reported = now;
-        runaway.look(&world.clients, now, world.batch, world.last_sender)?;
+        runaway.look(&world.system.clients, now, world.batch, world.last_sender)?;
         if now < plan.duration {
-            let tally = world.clients.totals().tally;
+            let tally = world.system.clients.totals().tally;
             let is_spinning = || {
                 (tally.attempts > watch.most_attempts).then(|| "it makes too many attempts".into())
             };
-            halted = watch.guard.check(&tally, world.server.held()).or_else(is_spinning);
+            halted = watch.guard.check(&tally, world.system.server.held()).or_else(is_spinning);
         }
         if now == plan.duration || halted.is_some() || watch.stop.load(Ordering::Relaxed) {
             break now;
         }
     };
-    let (server, server_series) = server_recorder.finish(&mut world.server, end);
-    let (clients, latency, mut series) = world.recorder.finish(world.clients, end);
+    let (server, server_series) = server_recorder.finish(&mut world.system.server, end);
+    let (clients, latency, mut series) = world.recorder.finish(world.system.clients, end);
     series.append(server_series);
     let trial = Trial {
         seed,
@@ -120,7 +113,7 @@ pub(crate) fn simulate(
     };
     Ok(Simulated {
         record: Record { trial, series, latency },
-        most_in_flight: world.jobs.len() as u64,
+        most_in_flight: world.system.jobs.len() as u64,
     })
 }
 
@@ -130,7 +123,8 @@ fn fan_out(settings: &Settings) -> u64 {
 
 impl World {
     fn outgrows_cache(&self) -> bool {
-        self.has_much_client_state || self.jobs.len().max(self.server.held()) > ENTRIES_IN_CACHE
+        let System { server, jobs, .. } = &self.system;
+        self.has_much_client_state || jobs.len().max(server.held()) > ENTRIES_IN_CACHE
     }
 
     /// Takes a batch of steps, and returns the time reached.
@@ -142,14 +136,15 @@ impl World {
     ) -> Nanos {
         let mut now = Nanos::ZERO;
         for _ in 0..self.batch {
-            let (clients_wake, server_wake) = (self.clients.next_wake(), self.server.next_wake());
+            let System { clients, server, .. } = &mut self.system;
+            let (clients_wake, server_wake) = (clients.next_wake(), server.next_wake());
             now = clients_wake.min(server_wake);
             // The clients' marks include every bin's end.
             if self.recorder.next_mark() <= now {
                 now = self.recorder.next_mark();
-                self.recorder.mark(&mut self.clients);
+                self.recorder.mark(clients);
                 if server_recorder.next_mark() == now {
-                    server_recorder.mark(&mut self.server);
+                    server_recorder.mark(server);
                 }
                 if now == duration {
                     break;
@@ -159,52 +154,33 @@ impl World {
             // On a tie the server goes first: a worker freed now can take a request sent now.
             if server_wake <= clients_wake {
                 if PREFETCH {
-                    self.server.prefetch(now, |tickets| self.clients.prefetch_replies(tickets));
+                    server.prefetch(now, |tickets| clients.prefetch_replies(tickets));
                 }
-                self.server.step(now);
+                server.step(now);
             } else {
                 if PREFETCH && self.has_much_client_state {
-                    self.clients.prefetch(|clients| self.server.prefetch_clients(clients));
+                    clients.prefetch(|some| server.prefetch_clients(some));
                 }
-                if let Some(command) = self.clients.step(now, &mut self.recorder) {
+                if let Some(command) = clients.step(now, &mut self.recorder) {
                     if PREFETCH && matches!(command, Command::Abandon { .. }) {
                         self.prefetch_timeouts();
                     }
-                    self.execute(command, now);
+                    if let Command::Send { request, .. } = &command {
+                        self.last_sender = request.group;
+                    }
+                    self.system.execute(command, now);
                 }
             }
-            self.server.drain_outputs(|output| match output {
-                Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
-                    self.clients.reply(now, *ticket, reply, &mut self.recorder)
-                }
-                Output::Disconnected { client, .. } => {
-                    self.clients.connection_lost(now, *client, &mut self.recorder)
-                }
-                Output::ConnectionsDropped(share) => self.clients.connections_dropped(now, *share),
-            });
+            self.system.deliver(now, &mut self.recorder);
         }
         now
     }
 
     #[inline(never)]
     fn prefetch_timeouts(&mut self) {
-        if let Some(flights) = self.clients.prefetch_timeouts() {
-            self.server.prefetch_departures(flights.map(|it| self.jobs.get(it?.slot()).copied()));
-        }
-    }
-
-    #[inline(always)]
-    fn execute(&mut self, command: Command, now: Nanos) {
-        match command {
-            Command::Send { flight, request } => {
-                if flight.slot() >= self.jobs.len() {
-                    self.jobs.resize(flight.slot() + 1, Handle::default());
-                }
-                self.last_sender = request.group;
-                self.jobs[flight.slot()] = self.server.accept(now, request, flight);
-            }
-            Command::Abandon { flight } => self.server.abandon(now, self.jobs[flight.slot()]),
-            Command::Close => unreachable!("the model's server closes the connections"),
+        let System { clients, server, jobs } = &mut self.system;
+        if let Some(flights) = clients.prefetch_timeouts() {
+            server.prefetch_departures(flights.map(|it| jobs.get(it?.slot()).copied()));
         }
     }
 }

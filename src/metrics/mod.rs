@@ -80,7 +80,7 @@ pub(crate) use observed::{Gap, Point};
 pub(crate) use peak_load::PeakLoad;
 pub(crate) use plan::{EventMark, Plan, Rules, ShardedGroup, Sharding, Stretch};
 pub(crate) use recording::Recording;
-pub use run::{Engine, Run, RunInfo, VariantRun};
+pub use run::{Engine, Run, RunInfo, VariantId, VariantRun};
 pub use scope::Scope;
 pub use series::{ClientBin, Series};
 pub(crate) use series::{ClientFrame, FleetFrame};

@@ -7,7 +7,16 @@ use super::objective::common_within;
 use super::{
     EdgeStats, GraphEdgeId, Latencies, Objective, Observed, Plan, Record, Series, Trial, Visibility,
 };
-use crate::units::{Id, Nanos};
+use crate::units::{Id, Nanos, id};
+
+id! {
+    /// A variant's place in a run.
+    VariantId(usize)
+}
+
+impl VariantId {
+    pub const BASELINE: Self = Self(0);
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::clients::{Call, Clients, Command, Observer};
-use super::server::{Output, Server};
+use super::clients::{Call, Observer};
 use super::settings::{Arrival, CallPolicy, Degraded, GroupSpec, Role, Settings};
+use super::system::System;
 use super::timeline::{Phase, Timeline};
 use crate::policy::outcome::{CallResult, Outcome};
 use crate::units::{Dist, Nanos, Size};
@@ -21,25 +21,15 @@ pub fn p99_latency(settings: &Settings, group: &GroupSpec) -> Nanos {
     let settings = Arc::new(alone(settings, group));
     let phase = Phase { at: Nanos::ZERO, settings, actions: Vec::new() };
     let timeline = Arc::new(Timeline { phases: vec![phase] });
-    let (mut clients, mut server) =
-        (Clients::new(Arc::clone(&timeline), 1), Server::new(timeline, 1));
     let mut seen = Successes(Vec::new());
+    let mut system = System::new(&timeline, 1, &mut seen);
     for _ in 0..STEPS {
-        let now = clients.next_wake().min(server.next_wake());
+        let now = system.next_wake();
         let is_quick = seen.0.len() == CALLS / 4 && seen.0.iter().all(|latency| *latency < QUICK);
         if now == Nanos::NEVER || seen.0.len() == CALLS || is_quick {
             break;
         }
-        if server.next_wake() == now {
-            server.step(now);
-        } else if let Some(Command::Send { flight, request }) = clients.step(now, &mut seen) {
-            server.accept(now, request, flight);
-        }
-        server.drain_outputs(|output| {
-            if let Output::Reply { ticket, reply } = output {
-                clients.reply(now, *ticket, reply, &mut seen);
-            }
-        });
+        system.step(now, &mut seen);
     }
     seen.0.sort_unstable();
     seen.0.get(seen.0.len() * 99 / 100).copied().unwrap_or_default()

@@ -12,6 +12,7 @@ pub mod settings;
 pub(crate) mod sharding;
 pub(crate) mod shrinking;
 pub mod slab;
+pub(crate) mod system;
 pub(crate) mod tally;
 pub(crate) mod timeline;
 mod timeouts;

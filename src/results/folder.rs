@@ -18,7 +18,7 @@ use super::{
     tables,
 };
 use crate::engine::lock;
-use crate::metrics::{AttemptLog, Run, Series};
+use crate::metrics::{AttemptLog, Run, Series, VariantId};
 use crate::scenario::Variant;
 
 /// Room for the totals of an ordinary run, should the disk fill before it ends.
@@ -130,10 +130,15 @@ impl Folder {
         &self.path
     }
 
-    /// Where one trial's attempts go, if they are wanted. `number` is the variant's place.
-    pub fn attempt_log(&self, number: usize, variant: &Variant, seed: u64) -> Option<AttemptLog> {
+    /// Where one trial's attempts go, if they are wanted.
+    pub fn attempt_log(
+        &self,
+        variant_id: VariantId,
+        variant: &Variant,
+        seed: u64,
+    ) -> Option<AttemptLog> {
         let file = Arc::clone(self.attempts.as_ref()?);
-        let batch = Batch { file, order: (number, seed), rows: Rows::default() };
+        let batch = Batch { file, order: (variant_id, seed), rows: Rows::default() };
         let batch = Arc::new(Mutex::new(batch));
         lock(&self.batches).push(Arc::downgrade(&batch));
         let mut writer = AttemptWriter {
@@ -151,7 +156,7 @@ impl Folder {
     /// Takes rows of another run's `attempts.csv`, each with its trial.
     pub(super) fn attempt_copier(&self) -> impl FnMut(TrialOrder, &csv::StringRecord) + use<> {
         let file = Arc::clone(self.attempts.as_ref().expect("attempts are wanted"));
-        let mut batch = Batch { file, order: (0, 0), rows: Rows::default() };
+        let mut batch = Batch { file, order: TrialOrder::default(), rows: Rows::default() };
         move |order, row| batch.copy(order, row)
     }
 
@@ -169,7 +174,7 @@ impl Folder {
             let bins = start..rows.clients.len().min(start + 4096);
             for (file, table) in files.iter().filter_map(|(file, table)| Some(((*file)?, table))) {
                 let bytes = table(trial, rows, first, bins.clone()).into_bytes();
-                lock(file).append((trial.number, trial.seed), &bytes);
+                lock(file).append((trial.variant_id, trial.seed), &bytes);
             }
         }
     }

@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
-/// A trial's place in the files: its variant's number, then its seed.
-pub type TrialOrder = (usize, u64);
+use crate::metrics::VariantId;
+
+/// A trial's place in the files: its variant, then its seed.
+pub type TrialOrder = (VariantId, u64);
 
 #[derive(Debug)]
 pub struct OrderedFile {

@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::folder::{Folder, FolderError};
 use super::{FORMAT_VERSION, TrialKey};
 use crate::metrics::expect::Expectation;
-use crate::metrics::{ClientBin, Run, Series, ShardTrial};
+use crate::metrics::{ClientBin, Run, Series, ShardTrial, VariantId};
 use crate::model::clients::ClientTally;
 use crate::model::settings::Shard;
+use crate::units::Id;
 
 const FOLDER: &str = "shard";
 
@@ -76,13 +77,12 @@ pub(super) fn manifest_path(run: &Path) -> PathBuf {
     run.join(FOLDER).join("manifest.json")
 }
 
-/// `number` is the variant's place.
-pub(super) fn totals_path(run: &Path, number: usize, seed: u64) -> PathBuf {
-    run.join(FOLDER).join(format!("variant-{}-seed-{seed}.json", number + 1))
+pub(super) fn totals_path(run: &Path, variant_id: VariantId, seed: u64) -> PathBuf {
+    run.join(FOLDER).join(format!("variant-{}-seed-{seed}.json", variant_id.index() + 1))
 }
 
-pub(super) fn bins_path(run: &Path, number: usize, seed: u64) -> PathBuf {
-    totals_path(run, number, seed).with_extension("bins.jsonl")
+pub(super) fn bins_path(run: &Path, variant_id: VariantId, seed: u64) -> PathBuf {
+    totals_path(run, variant_id, seed).with_extension("bins.jsonl")
 }
 
 impl Folder {
@@ -109,12 +109,12 @@ impl Folder {
             serde_json::to_writer(&mut lines, &saved).expect("a bin is plain data");
             lines.push(b'\n');
         }
-        let path = bins_path(self.path(), trial.number, trial.seed);
+        let path = bins_path(self.path(), trial.variant_id, trial.seed);
         let file = File::options().create(true).append(true).open(&path);
         let appended = file.and_then(|mut file| file.write_all(&lines));
         appended.map_err(|why| FolderError::Write { path, why })?;
         let json = serde_json::to_vec(totals).expect("a trial is plain data");
-        Self::replace(totals_path(self.path(), trial.number, trial.seed), &json)
+        Self::replace(totals_path(self.path(), trial.variant_id, trial.seed), &json)
     }
 }
 

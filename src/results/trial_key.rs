@@ -1,13 +1,12 @@
 //! The trial that some rows of a time series belong to.
 
-use crate::metrics::Plan;
+use crate::metrics::{Plan, VariantId};
 use crate::scenario::Variant;
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrialKey<'a> {
-    /// The variant's place.
-    pub number: usize,
+    pub variant_id: VariantId,
     pub name: &'a str,
     pub plan: &'a Plan,
     pub seed: u64,
@@ -17,9 +16,9 @@ pub struct TrialKey<'a> {
 }
 
 impl<'a> TrialKey<'a> {
-    pub fn of(number: usize, variant: &'a Variant, seed: u64, epoch: Option<u64>) -> Self {
+    pub fn of(variant_id: VariantId, variant: &'a Variant, seed: u64, epoch: Option<u64>) -> Self {
         let Variant { name, plan, .. } = variant;
-        Self { number, name, plan, seed, is_first_seed: seed == variant.seed, epoch }
+        Self { variant_id, name, plan, seed, is_first_seed: seed == variant.seed, epoch }
     }
 
     /// When a row starts.

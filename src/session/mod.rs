@@ -20,7 +20,7 @@ use crate::engine::live::{
     VariantSnapshot,
 };
 use crate::engine::lock;
-use crate::metrics::{Record, Run};
+use crate::metrics::{Record, Run, VariantId};
 use crate::results::{Folder, FolderError, Manifest};
 use crate::scenario::Variant;
 use crate::study::checks;
@@ -32,7 +32,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 pub struct SessionOptions {
     pub mode: Mode,
     /// The variants, by number, that run together.
-    pub batches: Vec<Vec<usize>>,
+    pub batches: Vec<Vec<VariantId>>,
     pub seeds: u32,
     /// Whether to check the verdict on further seeds, in virtual time.
     pub checks: bool,
@@ -70,7 +70,7 @@ pub enum Progress<'a> {
 
 /// A batch under one seed.
 struct Turn<'a> {
-    batch: &'a [usize],
+    batch: &'a [VariantId],
     /// The seed's place, from 0.
     round: u32,
     /// On a shard, its times, and how it has missed them.
@@ -151,13 +151,13 @@ impl Session {
         total: &mut Run,
         print: Printer,
     ) -> Option<Mode> {
-        let (Mode::Target { target, identity }, &[number]) = (&self.options.mode, turn.batch)
+        let (Mode::Target { target, identity }, &[variant_id]) = (&self.options.mode, turn.batch)
         else {
             unreachable!("a real server gets one variant at a time")
         };
-        let Variant { name, seed, .. } = lock(&self.variants)[number].clone();
+        let Variant { name, seed, .. } = lock(&self.variants)[variant_id].clone();
         let (seed, mut target) = (seed.wrapping_add(turn.round.into()), target.clone());
-        lock(&self.live).snapshots[number].stage = TrialStage::Pausing;
+        lock(&self.live).snapshots[variant_id].stage = TrialStage::Pausing;
         turn.slot.and_then(|slot| slot.free_at).inspect(|time| self.wait_until(*time));
         let is_first = self.shard.as_ref().is_none_or(|shard| shard.0.shard.index() == 0);
         let mut ran = Ok(());
@@ -177,7 +177,7 @@ impl Session {
         };
         failure.why = format!("The run stopped at variant {name}, seed {seed}: {}.", failure.why);
         total.info.notes.push(failure.why.clone());
-        lock(&self.live).snapshots[number].stage = TrialStage::Done;
+        lock(&self.live).snapshots[variant_id].stage = TrialStage::Done;
         self.setup_failure.get_or_init(|| failure);
         self.control.stop.store(true, Relaxed);
         None
@@ -214,12 +214,12 @@ impl Session {
         print: Printer,
     ) -> io::Result<Vec<ClientProfile>> {
         let all = lock(&self.variants).clone();
-        let spec = |&number: &usize| {
+        let spec = |&variant_id: &VariantId| {
             let (variant, seed) =
-                (all[number].clone(), all[number].seed.wrapping_add(round.into()));
+                (all[variant_id].clone(), all[variant_id].seed.wrapping_add(round.into()));
             let (log, start_at) =
-                (folder.attempt_log(number, &variant, seed), slot.map(|it| it.epoch));
-            TrialSpec { number, variant, seed, log, start_at, shard_faults: faults.clone() }
+                (folder.attempt_log(variant_id, &variant, seed), slot.map(|it| it.epoch));
+            TrialSpec { variant_id, variant, seed, log, start_at, shard_faults: faults.clone() }
         };
         let (mut next_save, mut next_line) = (Instant::now(), Instant::now() + PROGRESS_EVERY);
         let mut explain_wait = Some(Instant::now() + Duration::from_secs(1));

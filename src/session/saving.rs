@@ -14,8 +14,8 @@ pub fn save_rows(
     epoch: Option<u64>,
 ) -> Result<(), FolderError> {
     for trial in unsaved {
-        let shown = &live.variants[trial.number];
-        let key = TrialKey::of(trial.number, &variants[trial.number], trial.seed, epoch);
+        let shown = &live.variants[trial.variant_id];
+        let key = TrialKey::of(trial.variant_id, &variants[trial.variant_id], trial.seed, epoch);
         let (first, rows) = trial.take();
         folder.append_rows(&key, &rows, first);
         if let Some(totals) = shown.trials.first().and_then(|it| ShardTrial::of(it, &shown.latency))

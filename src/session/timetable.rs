@@ -4,8 +4,10 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::engine::live::PRECONNECT_TIMEOUT;
+use crate::metrics::VariantId;
 use crate::model::settings::{Connection, GroupSpec, Shard};
 use crate::scenario::Variant;
+use crate::units::Id;
 use crate::units::text::seconds;
 
 /// For a trial's last sends and its files, and again for the next trial's first connections.
@@ -67,19 +69,19 @@ impl Timetable {
     }
 
     /// Whole seconds from the start of a seed's first variant to that of the variant at this place.
-    fn offset(&self, number: usize) -> u64 {
+    fn offset(&self, variant_id: VariantId) -> u64 {
         let step = |duration: &Duration| (*duration + MARGIN + self.lead()).as_secs_f64().ceil();
-        self.durations[..number].iter().map(|duration| step(duration) as u64).sum()
+        self.durations[..variant_id.index()].iter().map(|duration| step(duration) as u64).sum()
     }
 
-    /// `round` counts the seeds from 0, and `number` is the variant's place.
-    pub fn slot(&self, round: u32, number: usize) -> Slot {
-        let rounds = u64::from(round) * self.offset(self.durations.len());
-        let epoch = self.start + rounds + self.offset(number);
+    /// `round` counts the seeds from 0.
+    pub fn slot(&self, round: u32, variant_id: VariantId) -> Slot {
+        let rounds = u64::from(round) * self.offset(VariantId::new(self.durations.len()));
+        let epoch = self.start + rounds + self.offset(variant_id);
         let start = UNIX_EPOCH + Duration::from_secs(epoch);
         Slot {
             epoch,
-            free_at: ((round, number) != (0, 0)).then(|| start - self.lead()),
+            free_at: ((round, variant_id) != (0, VariantId::BASELINE)).then(|| start - self.lead()),
             set_up_by: start - self.connecting - self.gap.pause,
             connect_at: start - self.connecting,
         }
@@ -87,7 +89,7 @@ impl Timetable {
 
     /// The Unix time at which the last of so many seeds ends, in whole seconds.
     pub fn end(&self, seeds: u32) -> u64 {
-        let last = self.durations.len() - 1;
+        let last = VariantId::new(self.durations.len() - 1);
         self.slot(seeds - 1, last).epoch + self.durations[last].as_secs_f64().ceil() as u64
     }
 }
@@ -118,9 +120,11 @@ mod tests {
         let gap = Gap { before, pause, has_sources: false };
         let timetable = Timetable::new("3/4".parse().unwrap(), 1000, gap, &variants);
         // 1 s to end, 7 s for the command, 5 s of pause, and 1 s + 1,000 / 500 to connect.
-        let starts = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|it| timetable.slot(it.0, it.1).epoch);
+        let starts =
+            [(0, 0), (0, 1), (1, 0), (1, 1)].map(|it| timetable.slot(it.0, VariantId(it.1)).epoch);
         assert_eq!((starts, timetable.end(2)), ([1000, 1026, 1045, 1071], 1074));
-        let (second, at) = (timetable.slot(0, 1), |time| UNIX_EPOCH + Duration::from_secs(time));
+        let (second, at) =
+            (timetable.slot(0, VariantId(1)), |time| UNIX_EPOCH + Duration::from_secs(time));
         assert_eq!((second.free_at, second.connect_at), (Some(at(1011)), at(1023)));
         assert_eq!(second.overrun(at(1017)), None);
         assert!(second.overrun(at(1020)).unwrap().starts_with("--before ended 2"));

@@ -14,7 +14,7 @@ use super::conduct;
 use super::exit::{BadInput, CommandResult, Exit, notify, print};
 use super::signals;
 use crate::engine::live::{self, ClientKey, Control, Mode, Upstream};
-use crate::metrics::Engine;
+use crate::metrics::{Engine, VariantId};
 use crate::report::format::Format;
 use crate::scenario::tree::{Entry, Node};
 use crate::scenario::{Overrides, Scenario};
@@ -93,7 +93,7 @@ pub fn main(args: &Args) -> CommandResult {
     let key = args.client_header.clone().map_or(ClientKey::Address, ClientKey::Header);
     let options = SessionOptions {
         mode: Mode::Serve { listener, metrics, key, upstream },
-        batches: vec![vec![0]],
+        batches: vec![vec![VariantId::BASELINE]],
         seeds: 1,
         checks: false,
         pause: Duration::ZERO,

@@ -10,7 +10,7 @@ use self::requests::ShardKey;
 use super::common;
 use super::exit::BadInput;
 use crate::engine::live::Mode;
-use crate::metrics::Run;
+use crate::metrics::{Run, VariantId};
 use crate::model::settings::{Arrival, Shard};
 use crate::results::{Manifest, Requests, VariantManifest};
 use crate::scenario::{Variant, bounds};
@@ -96,16 +96,17 @@ pub fn manifest(
     requests: Requests,
 ) -> Manifest {
     let shard = timetable.shard;
-    run.info.started = Some(time(timetable.slot(0, 0).epoch));
+    run.info.started = Some(time(timetable.slot(0, VariantId::BASELINE).epoch));
     let mut whole = run.clone();
     whole.info.notes.extend(common::lint_notes(variants));
     run.info.notes.push(format!(
         "This is shard {shard}, and its figures are of its own share. `herdsim merge` gives those \
          of the whole run, and checks any [expect]."
     ));
-    let of_variant = |(number, variant): (usize, &mut Variant)| {
+    let of_variant = |(variant_id, variant): (VariantId, &mut Variant)| {
         let seed = |round: u32| variant.seed.wrapping_add(round.into());
-        let trials = (0..seeds).map(|it| (seed(it), timetable.slot(it, number).epoch)).collect();
+        let trials =
+            (0..seeds).map(|it| (seed(it), timetable.slot(it, variant_id).epoch)).collect();
         let traces = hash_of_traces(variant);
         VariantManifest { trials, traces, expect: std::mem::take(&mut variant.expect) }
     };
@@ -113,7 +114,7 @@ pub fn manifest(
         shard,
         run: whole,
         requests,
-        variants: variants.iter_mut().enumerate().map(of_variant).collect(),
+        variants: (0..).map(VariantId).zip(variants).map(of_variant).collect(),
     }
 }
 

@@ -20,7 +20,7 @@ use super::server::{self, ClientKey, ExternalClients, OwnClients, Upstream};
 use crate::engine::host::BacklogGuard;
 use crate::engine::live::state::{LiveState, TrialStage};
 use crate::engine::lock;
-use crate::metrics::{AttemptLog, Folding, Trial};
+use crate::metrics::{AttemptLog, Folding, Trial, VariantId};
 use crate::model::timeline::Timeline;
 use crate::scenario::Variant;
 use crate::units::Nanos;
@@ -48,8 +48,7 @@ pub enum Mode {
 
 /// One trial to run.
 pub struct TrialSpec {
-    /// The variant's place in the live state.
-    pub number: usize,
+    pub variant_id: VariantId,
     pub variant: Variant,
     pub seed: u64,
     pub log: Option<AttemptLog>,
@@ -60,7 +59,7 @@ pub struct TrialSpec {
 
 /// A trial under way.
 struct RunningTrial {
-    number: usize,
+    variant_id: VariantId,
     seed: u64,
     clients: Option<UnboundedSender<Command>>,
     server: Option<UnboundedSender<Command>>,
@@ -70,7 +69,7 @@ struct RunningTrial {
 }
 
 /// A batch's clock, and where to send commands for each variant.
-type ActiveBatch = (Clock, Vec<(usize, UnboundedSender<Command>)>);
+type ActiveBatch = (Clock, Vec<(VariantId, UnboundedSender<Command>)>);
 
 /// Lets another thread stop the running batch, or change its timeline.
 pub struct Control<'a> {
@@ -102,10 +101,10 @@ impl<'a> Control<'a> {
     }
 
     /// Gives a running variant a timeline that differs only from [`Self::earliest_event_time`] on.
-    pub fn replace_timeline(&self, number: usize, timeline: &Arc<Timeline>) {
+    pub fn replace_timeline(&self, variant_id: VariantId, timeline: &Arc<Timeline>) {
         let active = lock(&self.active);
         for (_, commands) in
-            active.iter().flat_map(|active| &active.1).filter(|half| half.0 == number)
+            active.iter().flat_map(|active| &active.1).filter(|half| half.0 == variant_id)
         {
             _ = commands.send(Command::Replace(Arc::clone(timeline)));
         }
@@ -124,7 +123,8 @@ pub fn run_batch(
     live: &Mutex<LiveState>,
     mut tick: impl FnMut(&mut [UnsavedRows]) -> bool,
 ) -> io::Result<(Vec<UnsavedRows>, Vec<ClientProfile>)> {
-    let mut unsaved = Vec::from_iter(specs.iter().map(|it| UnsavedRows::new(it.number, it.seed)));
+    let mut unsaved =
+        Vec::from_iter(specs.iter().map(|it| UnsavedRows::new(it.variant_id, it.seed)));
     let start_at = specs.iter().find_map(|spec| spec.start_at);
     let (sender, reports) = mpsc::channel();
     let mut launcher = Launcher {
@@ -153,13 +153,15 @@ pub fn run_batch(
             let live = &mut *lock(live);
             match report {
                 Report::Ready => ready += 1,
-                Report::Stage(stage) => live.snapshots[running[index].number].stage = stage,
+                Report::Stage(stage) => live.snapshots[running[index].variant_id].stage = stage,
                 // A half that goes before the start has failed, and the rest would wait for ever.
                 Report::Exited if ready < halves.len() => stopping = true,
                 report => {
                     let trial = &mut running[index];
                     trial.take(report, live);
-                    trial.rows.pass_on(&mut unsaved[index], &mut live.run.variants[trial.number]);
+                    trial
+                        .rows
+                        .pass_on(&mut unsaved[index], &mut live.run.variants[trial.variant_id]);
                 }
             }
         }
@@ -183,8 +185,8 @@ pub fn run_batch(
     }
     let live = &mut *lock(live);
     for (trial, unsaved) in running.iter_mut().zip(&mut unsaved) {
-        let variant = &mut live.run.variants[trial.number];
-        live.snapshots[trial.number].stage = TrialStage::Done;
+        let variant = &mut live.run.variants[trial.variant_id];
+        live.snapshots[trial.variant_id].stage = TrialStage::Done;
         for Trial { clients, complete, .. } in &mut variant.trials {
             if control.calls == Some(clients.all.tally.succeeded + clients.all.tally.gave_up) {
                 variant.plan.duration = clients.elapsed;
@@ -220,7 +222,7 @@ fn start(running: &mut [RunningTrial], at: Option<u64>) -> Option<ActiveBatch> {
         [&trial.server, &trial.clients]
             .into_iter()
             .flatten()
-            .map(|commands| (trial.number, commands.clone()))
+            .map(|commands| (trial.variant_id, commands.clone()))
     });
     let halves = halves.inspect(|(_, commands)| _ = commands.send(Command::Start(clock)));
     Some((clock, halves.collect()))
@@ -237,7 +239,7 @@ struct Launcher<'a> {
 
 impl Launcher<'_> {
     fn launch(&mut self, index: usize, spec: TrialSpec) -> io::Result<RunningTrial> {
-        let TrialSpec { number, variant, seed, log, start_at, shard_faults } = spec;
+        let TrialSpec { variant_id, variant, seed, log, start_at, shard_faults } = spec;
         let channel = || {
             let (sender, commands) = unbounded_channel();
             (sender, Channel { commands, trial: index, reports: self.reports.clone() })
@@ -255,7 +257,7 @@ impl Launcher<'_> {
             guard,
         };
         let mut running = RunningTrial {
-            number,
+            variant_id,
             seed,
             clients: None,
             server: None,
@@ -356,7 +358,7 @@ impl RunningTrial {
                 .for_each(|commands| _ = commands.send(Command::Stop));
         }
         let (variant, snapshot) =
-            (&mut live.run.variants[self.number], &mut live.snapshots[self.number]);
+            (&mut live.run.variants[self.variant_id], &mut live.snapshots[self.variant_id]);
         if variant.trials.is_empty() {
             let shard_faults = std::mem::take(&mut self.shard_faults);
             variant.trials.push(Trial { seed: self.seed, shard_faults, ..Trial::default() });

@@ -1,20 +1,19 @@
 //! A running trial's rows, on their way from its two halves to the files and to the screen.
 
-use crate::metrics::{Folding, Series, VariantRun};
+use crate::metrics::{Folding, Series, VariantId, VariantRun};
 
 /// A trial's rows that are whole and not yet in the files.
 #[derive(Debug)]
 pub struct UnsavedRows {
-    /// The variant's place in the live state.
-    pub number: usize,
+    pub variant_id: VariantId,
     pub seed: u64,
     saved: usize,
     rows: Series,
 }
 
 impl UnsavedRows {
-    pub(super) fn new(number: usize, seed: u64) -> Self {
-        Self { number, seed, saved: 0, rows: Series::default() }
+    pub(super) fn new(variant_id: VariantId, seed: u64) -> Self {
+        Self { variant_id, seed, saved: 0, rows: Series::default() }
     }
 
     /// The number of the first row, and the rows.

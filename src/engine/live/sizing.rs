@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::host::BacklogGuard;
 use crate::engine::sim::{self, Simulated, Watch};
-use crate::metrics::Record;
+use crate::metrics::{Record, VariantId};
 use crate::model::settings::{Arrival, Connection, GroupSpec};
 use crate::scenario::Variant;
-use crate::units::Nanos;
 use crate::units::text::grouped;
+use crate::units::{Id, Nanos};
 
 /// For files, the terminal and signals.
 const PROCESS_DESCRIPTORS: u64 = 32;
@@ -160,17 +160,17 @@ impl Resources {
     }
 }
 
-/// Splits the variants, by number, into batches that run one after another.
+/// Splits the variants into batches that run one after another.
 pub fn batches(
     variants: &[Variant],
     layout: Layout,
     stop: &AtomicBool,
-) -> Result<Vec<Vec<usize>>, TooLarge> {
+) -> Result<Vec<Vec<VariantId>>, TooLarge> {
     let (limit, guard) = (descriptor_limit(), BacklogGuard::shared_by(1));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut batches: Vec<Vec<usize>> = Vec::new();
+    let mut batches: Vec<Vec<VariantId>> = Vec::new();
     let mut taken = Resources::default();
-    for (number, variant) in variants.iter().enumerate() {
+    for (variant_id, variant) in VariantId::enumerate(variants) {
         let needs = Resources::of(variant, layout, stop);
         let (variant, descriptors) =
             (variant.name.clone(), needs.descriptors + PROCESS_DESCRIPTORS);
@@ -186,9 +186,9 @@ pub fn batches(
             && guard.fits(taken.bytes, taken.served)
             && taken.keeps_up(cores);
         match batches.last_mut() {
-            Some(batch) if fits && layout == Layout::Together => batch.push(number),
+            Some(batch) if fits && layout == Layout::Together => batch.push(variant_id),
             _ => {
-                batches.push(vec![number]);
+                batches.push(vec![variant_id]);
                 taken = needs;
             }
         }

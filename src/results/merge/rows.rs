@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::metrics::{BIN_STEPS, BinMerger, ClientBin, Plan, Run, Series};
+use crate::metrics::{BIN_STEPS, BinMerger, ClientBin, Plan, Run, Series, VariantId};
 use crate::results::folder::Folder;
 use crate::results::ordered::TrialOrder;
 use crate::results::read::{Problem, ReadError};
@@ -95,7 +95,7 @@ pub fn copy_attempts(
         while reader.read_record(&mut row)? {
             let is_whole = row.len() == attempts::COLUMNS.len();
             let number = names.iter().position(|name| is_whole && *name == row[0]);
-            let order = number.and_then(|number| Some((number, row[1].parse().ok()?)));
+            let order = number.and_then(|number| Some((VariantId(number), row[1].parse().ok()?)));
             let order = order.ok_or(Problem::Malformed("a row is not of this run"))?;
             *copied.entry(order).or_default() += 1;
             writer(order, &row);

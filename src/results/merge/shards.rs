@@ -8,12 +8,13 @@ use super::rows::{AttemptCounts, BinReader, copy_attempts, next_rows};
 use crate::metrics::expect::Expectation;
 use crate::metrics::{
     ClientFrame, FleetFrame, Folding, FrameMerger, Plan, Record, Run, Series, ShardTrial, Sharding,
-    TrialMerger,
+    TrialMerger, VariantId,
 };
 use crate::results::folder::Folder;
 use crate::results::read::{self, Problem, ReadError};
 use crate::results::shard::{Manifest, bins_path, manifest_path, totals_path};
 use crate::results::{ATTEMPTS, FRAMES, RUN, TrialKey};
+use crate::units::Id;
 
 /// Every shard of a run, in order.
 pub struct Shards(Vec<ShardFolder>);
@@ -74,21 +75,23 @@ impl Shards {
     pub fn merge(&self, run: &mut Run, folder: &Folder) -> Result<(), ReadError> {
         let (mut missing, mut attempts) = (None, vec![AttemptCounts::new(); self.0.len()]);
         for round in 0..self.seeds() as usize {
-            for number in 0..run.variants.len() {
-                let Some((record, plan)) = self.trial(run, number, round, folder, &mut attempts)?
+            for variant_id in VariantId::all(run.variants.len()) {
+                let Some((record, plan)) =
+                    self.trial(run, variant_id, round, folder, &mut attempts)?
                 else {
-                    let name = &run.variants[number].name;
+                    let name = &run.variants[variant_id].name;
                     missing.get_or_insert((
                         name.clone(),
-                        self.manifest().variants[number].trials[round].0,
+                        self.manifest().variants[variant_id].trials[round].0,
                     ));
                     continue;
                 };
                 // As in one process, the baseline's first seed sets the default `within` for all.
-                let baseline = if number == 0 { &record.latency } else { &run.variants[0].latency };
+                let is_baseline = variant_id == VariantId::BASELINE;
+                let baseline = if is_baseline { &record.latency } else { &run.variants[0].latency };
                 let idle = baseline.idle();
                 run.set_default_within(idle);
-                run.variants[number].add_folded(record, plan.rows_per_bin);
+                run.variants[variant_id].add_folded(record, plan.rows_per_bin);
             }
         }
         let note = |(name, seed)| format!("No shard got as far as variant {name}, seed {seed}.");
@@ -103,28 +106,30 @@ impl Shards {
     fn trial(
         &self,
         run: &Run,
-        number: usize,
+        variant_id: VariantId,
         round: usize,
         folder: &Folder,
         attempts: &mut [AttemptCounts],
     ) -> Result<Option<(Record, Plan)>, ReadError> {
         let (variant, (seed, epoch)) =
-            (&run.variants[number], self.manifest().variants[number].trials[round]);
+            (&run.variants[variant_id], self.manifest().variants[variant_id].trials[round]);
         let mut plan = variant.plan.clone();
         plan.set_rows_per_bin(1);
-        let mut merger = TrialMerger::new(&plan, self.0[0].sharding(number), seed);
+        let mut merger = TrialMerger::new(&plan, self.0[0].sharding(variant_id), seed);
         let mut readers = Vec::new();
         for (ShardFolder { path, manifest }, attempts) in self.0.iter().zip(attempts) {
-            let saved = read_totals(path, number, seed, &plan)?;
+            let saved = read_totals(path, variant_id, seed, &plan)?;
             if let Some(saved) = &saved {
-                readers.push(BinReader::open(bins_path(path, number, seed), saved.rows(&plan))?);
-                attempts.extend(saved.attempts().map(|count| ((number, seed), count)));
+                readers
+                    .push(BinReader::open(bins_path(path, variant_id, seed), saved.rows(&plan))?);
+                attempts.extend(saved.attempts().map(|count| ((variant_id, seed), count)));
             }
             merger.add(manifest.shard, saved);
         }
         let Some((mut trial, latency)) = merger.finish() else { return Ok(None) };
         let (name, is_first_seed) = (variant.name.as_str(), variant.trials.is_empty());
-        let key = TrialKey { number, name, plan: &plan, seed, is_first_seed, epoch: Some(epoch) };
+        let key =
+            TrialKey { variant_id, name, plan: &plan, seed, is_first_seed, epoch: Some(epoch) };
         let (mut folding, mut folded, mut series) =
             (Folding::early(), plan.clone(), Series::default());
         let mut first = 0;
@@ -151,8 +156,10 @@ impl Shards {
             let frames: Option<Vec<(Vec<ClientFrame>, Vec<FleetFrame>)>> =
                 read_if_there(&shard.path.join(FRAMES))?;
             let Some(frames) = frames else { return Ok(()) };
-            for ((sum, (frames, _)), number) in merged.iter_mut().zip(frames).zip(0..) {
-                sum.add(shard.sharding(number), frames);
+            for ((sum, (frames, _)), variant_id) in
+                merged.iter_mut().zip(frames).zip((0..).map(VariantId))
+            {
+                sum.add(shard.sharding(variant_id), frames);
             }
         }
         for (variant, merged) in run.variants.iter_mut().zip(merged) {
@@ -163,8 +170,8 @@ impl Shards {
 }
 
 impl ShardFolder {
-    fn sharding(&self, number: usize) -> &Sharding {
-        let plan = &self.manifest.run.variants[number].plan;
+    fn sharding(&self, variant_id: VariantId) -> &Sharding {
+        let plan = &self.manifest.run.variants[variant_id].plan;
         plan.sharding.as_ref().expect("the manifest was checked when it was read")
     }
 }
@@ -196,11 +203,11 @@ fn open(path: &Path) -> anyhow::Result<ShardFolder> {
 /// `None` if the shard did not get to the trial.
 fn read_totals(
     shard: &Path,
-    number: usize,
+    variant_id: VariantId,
     seed: u64,
     plan: &Plan,
 ) -> Result<Option<ShardTrial>, ReadError> {
-    let path = totals_path(shard, number, seed);
+    let path = totals_path(shard, variant_id, seed);
     let is_complete = || read::run_json(&shard.join(RUN)).is_ok_and(|run| run["complete"] == true);
     match read_if_there::<ShardTrial>(&path)? {
         Some(saved) if !saved.is_sound(plan) => Err(Problem::Malformed("not a trial of this run")),

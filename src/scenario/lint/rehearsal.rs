@@ -2,11 +2,10 @@
 //! depends on every setting together, so no rule could say.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use crate::model::clients::{Call, Clients, Command, Observer};
-use crate::model::server::{LimitCount, Output, Server};
-use crate::model::slab::Handle;
+use crate::model::clients::{Call, Observer};
+use crate::model::server::LimitCount;
+use crate::model::system::System;
 use crate::policy::outcome::{CallResult, Outcome};
 use crate::policy::reply::{ErrorSource, HintForm, Reply};
 use crate::scenario::variant::Variant;
@@ -48,39 +47,16 @@ impl Rehearsal {
         if variant.bytes_needed() > BYTES {
             return seen;
         }
-        let mut clients = Clients::new(Arc::clone(&variant.timeline), variant.seed);
-        let mut server = Server::new(Arc::clone(&variant.timeline), variant.seed);
-        clients.connect(|client| server.adopt(Nanos::ZERO, client).is_some(), &mut seen);
-        let mut jobs: Vec<Handle> = Vec::new();
+        let mut system = System::new(&variant.timeline, variant.seed, &mut seen);
         for _ in 0..STEPS {
-            let now = clients.next_wake().min(server.next_wake());
+            let now = system.next_wake();
             (seen.now, seen.is_whole) = (now, now >= variant.plan.duration);
-            if seen.is_whole || server.held() as u64 > BYTES / 1000 {
+            if seen.is_whole || system.server.held() as u64 > BYTES / 1000 {
                 break;
             }
-            if server.next_wake() == now {
-                server.step(now);
-            } else {
-                match clients.step(now, &mut seen) {
-                    Some(Command::Send { flight, request }) => {
-                        jobs.resize(jobs.len().max(flight.slot() + 1), Handle::default());
-                        jobs[flight.slot()] = server.accept(now, request, flight);
-                    }
-                    Some(Command::Abandon { flight }) => server.abandon(now, jobs[flight.slot()]),
-                    Some(Command::Close) | None => {}
-                }
-            }
-            server.drain_outputs(|output| match output {
-                Output::Reply { ticket, reply } | Output::Connected { ticket, reply, .. } => {
-                    clients.reply(now, *ticket, reply, &mut seen)
-                }
-                Output::Disconnected { client, .. } => {
-                    clients.connection_lost(now, *client, &mut seen)
-                }
-                Output::ConnectionsDropped(share) => clients.connections_dropped(now, *share),
-            });
+            system.step(now, &mut seen);
         }
-        Self { limits: server.limit_counts(), ..seen }
+        Self { limits: system.server.limit_counts(), ..seen }
     }
 
     /// The sharpest wave that these sources' hints sent back. Steady refusals come back steadily,

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
-use crate::engine::live::http::{Connection, Failure, Http2, MOST_STREAMS};
+use crate::engine::live::http::{Ask, Connection, Failure, Http2, MOST_STREAMS};
 use crate::policy::keyed::Keyed;
 use crate::units::Nanos;
 
@@ -139,9 +139,10 @@ impl Pool {
         let idle = self.idle.of(owner)?;
         std::iter::from_fn(|| idle.pop()).find_map(|(mut lease, since)| {
             // The clock stands at zero until the run starts.
-            let just_used = !since.is_zero() && now - since < JUST_USED;
+            let is_fresh = !since.is_zero() && now - since < JUST_USED;
+            let ask = if is_fresh { Ask::Reactor } else { Ask::Kernel };
             let expired = matches!(&lease.hold, Hold::Socket(permit) if permit.has_expired());
-            (!expired && lease.connection.is_usable(just_used)).then_some(lease)
+            (!expired && lease.connection.is_usable(ask)).then_some(lease)
         })
     }
 
@@ -155,7 +156,7 @@ impl Pool {
                 && !permit.has_expired()
             {
                 let mut lease = Lease::of_stream(connection.clone(), Arc::clone(&all[place]));
-                if lease.connection.is_usable(false) {
+                if lease.connection.is_usable(Ask::Kernel) {
                     return Some(lease);
                 }
             }

@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn a_providers_spend_limit_is_told_from_its_rate_limit() {
+    fn a_providers_spend_limit_differs_from_its_rate_limit() {
         let error = |code| format!(r#"{{"error":{{"type":"{code}"}}}}"#);
         for code in ["insufficient_quota", "project_spend_limit_exceeded", "billing_error"] {
             assert_eq!(code_of(429, &error(code)), Some(ErrorCode::SpendLimit));

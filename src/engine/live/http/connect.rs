@@ -33,6 +33,15 @@ pub struct SocketOptions {
     pub closes_abruptly: bool,
 }
 
+/// Who is to say whether an idle connection is still open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ask {
+    /// Only it knows for sure.
+    Kernel,
+    /// It may be behind, but its word saves a system call.
+    Reactor,
+}
+
 impl Connection {
     pub async fn open(
         target: &Target,
@@ -88,12 +97,10 @@ impl Connection {
     }
 
     /// False if the server has closed it, or sent something, while it was idle.
-    ///
-    /// Only the kernel knows for sure, since the reactor may be behind. For a connection that was
-    /// `just_used`, the reactor's word saves that system call.
-    pub fn is_usable(&mut self, just_used: bool) -> bool {
-        let is_quiet =
-            |tcp: &TcpStream| just_used && tcp.try_io(Interest::READABLE, || Ok(())).is_err();
+    pub fn is_usable(&mut self, ask: Ask) -> bool {
+        let is_quiet = |tcp: &TcpStream| {
+            ask == Ask::Reactor && tcp.try_io(Interest::READABLE, || Ok(())).is_err()
+        };
         let would_block = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
         match self {
             Self::Plain(tcp) => {

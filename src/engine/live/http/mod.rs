@@ -20,7 +20,7 @@ mod template;
 mod tls;
 
 pub use check::CheckError;
-pub use connect::{Connection, SocketOptions};
+pub use connect::{Ask, Connection, SocketOptions};
 pub use encoding::Encoding;
 pub use failure::{Delivery, Failure, ReplyProgress};
 pub use fetch::{Fetched, fetch};

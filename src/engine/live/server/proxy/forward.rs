@@ -13,7 +13,7 @@ use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use super::received::Received;
 use super::state::{Answer, Piece, Proxy, Rest};
-use crate::engine::live::http::{Connection, Delivery, Failure, SocketOptions};
+use crate::engine::live::http::{Ask, Connection, Delivery, Failure, SocketOptions};
 use crate::engine::live::server::identifier::ClientIdentifier;
 use crate::engine::live::server::upgraded::Tunnel;
 use crate::model::server::{Server, UpstreamCommand};
@@ -130,8 +130,10 @@ impl<D: ClientIdentifier> Forward<D> {
     async fn begin<'a>(&self, request: &'a Outgoing) -> Result<Option<Exchange<'a>>, Failure> {
         // An error's body says what kind of error it is, and the model may want to try again.
         let enough = |received: &Received| received.status.is_some_and(|status| status < 400);
-        let mut idle =
-            self.proxy.idle.borrow_mut().take(request.idempotent && request.stream.is_none());
+        // For a request that can be sent again, it is not worth a system call to be sure.
+        let can_be_resent = request.idempotent && request.stream.is_none();
+        let ask = if can_be_resent { Ask::Reactor } else { Ask::Kernel };
+        let mut idle = self.proxy.idle.borrow_mut().take(ask);
         loop {
             let reused = idle.is_some();
             let connection = match idle.take() {

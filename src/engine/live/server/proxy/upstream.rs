@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use http::Uri;
 
 use super::rewrite::Origin;
-use crate::engine::live::http::{Connection, Target};
+use crate::engine::live::http::{Ask, Connection, Target};
 use crate::scenario::template::has_dot_segment;
 use crate::units::Nanos;
 
@@ -50,11 +50,10 @@ impl Upstream {
 pub struct IdleConnections(VecDeque<(Connection, Nanos)>);
 
 impl IdleConnections {
-    /// For a request that `can_be_resent`, it is not worth a system call to be sure of one.
-    pub fn take(&mut self, can_be_resent: bool) -> Option<Connection> {
+    pub fn take(&mut self, ask: Ask) -> Option<Connection> {
         loop {
             let (mut connection, _) = self.0.pop_back()?;
-            if connection.is_usable(can_be_resent) {
+            if connection.is_usable(ask) {
                 return Some(connection);
             }
         }
