@@ -12,27 +12,20 @@ jobs:
   build:
     strategy:
       matrix:
-        include:
-          - { os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
-          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
-          - { os: macos-15, target: aarch64-apple-darwin }
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
     runs-on: ${{ matrix.os }}
-    env:
-      TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - run: rustup update stable && rustup target add "$TARGET"
-      - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y musl-tools
-      - run: scripts/dist "$TARGET"
+      - run: rustup update stable && rustup component add llvm-tools
+      - run: scripts/dist
       - name: Check that the binary is of this tag, and simulates
         run: |
           test "$(target/dist/herdsim --version)" = "herdsim ${GITHUB_REF_NAME#v}"
           target/dist/herdsim sim fixed-vs-jittered --out "$RUNNER_TEMP/run"
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.target }}
+          name: ${{ matrix.os }}
           path: target/dist/*.tar.gz
           if-no-files-found: error
 
