@@ -96,9 +96,18 @@ fn a_new_run_reads_back_whole_and_a_later_format_is_refused() {
 
 #[test]
 fn a_run_of_format_2_opens_whole() {
-    assert_whole(&results::open(&data("format-2/sim")).unwrap());
+    assert_opens_whole("format-2");
+}
+
+#[test]
+fn a_run_of_format_3_opens_whole() {
+    assert_opens_whole("format-3");
+}
+
+fn assert_opens_whole(format: &str) {
+    assert_whole(&results::open(&data(format).join("sim")).unwrap());
     // 40 and 20 calls, each of which uses the database twice.
-    let run = results::open(&data("format-2/graph")).unwrap();
+    let run = results::open(&data(format).join("graph")).unwrap();
     let (variant, visibility) = (&run.variants[0], run.visibility());
     let read = |scope: Scope, metric: Metric| {
         Column { scope, metric }.read(visibility, &variant.plan, &variant.trials[0]).number()

@@ -99,9 +99,9 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => words::NOTHING.into(),
         Recovery::NoTrouble => "no trouble".into(),
-        Recovery::Recovers { seconds, earlier_s, after_fix, .. } => {
-            let when = earlier_s.map_or(how_soon(*seconds), |it| format!("in up to {}", time(it)));
-            if after_fix.is_some() { when + ", by fix" } else { when }
+        Recovery::Recovers { after_fix: Some(_), .. } => "only with a fix".into(),
+        Recovery::Recovers { seconds, earlier_s, .. } => {
+            earlier_s.map_or(how_soon(*seconds), |it| format!("in up to {}", time(it)))
         }
         Recovery::CatchesUp => "each time".into(),
         Recovery::FallsBehind => "falls behind".into(),

@@ -9,8 +9,11 @@ use crate::scenario::Workload;
 const SAME_CALLS: f64 = 0.005;
 /// So were those with the same arrivals whose calls are within this many standard deviations.
 const CHANCE: f64 = 6.0;
-/// And so were closed loops whose successes differ by under this share.
-const SAME_WORK: f64 = 0.1;
+
+/// Whether two closed loops get about as much done: within a tenth.
+pub(super) fn is_same_work(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 0.1 * a.max(b)
+}
 
 /// Why two variants are not ranked against each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -65,7 +68,7 @@ impl<'a> Tasks<'a> {
         let explained = gap <= CHANCE * most.sqrt() || work.depends_on_the_server();
         // A pool of workers may have any size, if it gets as much done.
         let both = self.work_done[a].zip(self.work_done[b]);
-        let same_work = both.is_some_and(|(a, b)| (a - b).abs() <= SAME_WORK * a.max(b));
+        let same_work = both.is_some_and(|(a, b)| is_same_work(a, b));
         let same_calls =
             same_work || gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
         match () {

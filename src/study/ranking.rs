@@ -4,6 +4,7 @@
 //! that sacrifices someone is set aside, and of the rest the one that loads the servers least wins.
 
 use super::comparison::{Comparison, Lead};
+use super::contenders::is_same_work;
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Column, Harm, Metric, Run, Scope};
 use crate::model::settings::Priority;
@@ -122,6 +123,7 @@ impl Judge<'_> {
         let work = |it: &(usize, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
         let busier =
             among.iter().filter_map(|it| Some((*it, self.only_leads(*it, one, &columns)?)));
+        let busier = busier.filter(|it| !is_same_work(work(it), work(&(one, it.1.clone()))));
         let (than, column) = busier.max_by(|a, b| work(a).total_cmp(&work(b)))?;
         Some(LeftOut::LessWork { than, column })
     }

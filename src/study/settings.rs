@@ -80,27 +80,35 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
         all.iter().any(|it| it.2.is_some() && lies_under(&it.0))
             || path.starts_with("events.") && path.ends_with(".fault")
     };
-    let mut tables = BTreeMap::<String, Vec<(String, Option<&String>)>>::new();
+    // A new event reads as its time and what it then sets.
+    let timed = |path: &str| {
+        let (event, inner) = path.strip_prefix("events.")?.split_once('.')?;
+        let added = all.iter().find(|it| it.0 == format!("events.{event}.at") && it.1.is_none())?;
+        let when = format!("at {}, ", added.2.as_ref()?.trim_matches('"'));
+        Some((when, inner.strip_prefix("set.").unwrap_or(inner).to_string()))
+    };
+    let mut tables = BTreeMap::<(String, String), Vec<(String, Option<&String>)>>::new();
     for (path, _, value) in all.iter().filter(|change| is_told(&change.0) && !is_implied(&change.0))
     {
-        let (table, key) = split(path);
-        tables.entry(table).or_default().push((key, value.as_ref()));
+        let (when, path) = timed(path).unwrap_or((String::new(), path.clone()));
+        let (table, key) = split(&path);
+        if when.is_empty() || path != "at" {
+            tables.entry((when, table)).or_default().push((key, value.as_ref()));
+        }
     }
     let kept = flatten(after);
-    let describe = |(table, keys): (&String, &Vec<(String, Option<&String>)>)| {
+    let describe = |((when, table), keys): (&(String, String), &Vec<(String, Option<&String>)>)| {
         let key = |(key, value): &(String, Option<&String>)| {
             value.map_or(format!("{key} removed"), |it| format!("{key} = {it}"))
         };
         let text = Vec::from_iter(keys.iter().map(key)).join(", ");
+        let is_gone = keys.iter().all(|it| it.1.is_none())
+            && !kept.iter().any(|it| it.0.starts_with(&format!("{table}.")));
         match keys.len() {
-            _ if table.is_empty() => text,
-            _ if !kept.iter().any(|it| it.0.starts_with(&format!("{table}.")))
-                && keys.len() > 1 =>
-            {
-                format!("{table} removed")
-            }
-            1 => format!("{table}.{text}"),
-            _ => format!("{table} {{ {text} }}"),
+            _ if table.is_empty() => format!("{when}{text}"),
+            1 => format!("{when}{table}.{text}"),
+            _ if is_gone => format!("{table} removed"),
+            _ => format!("{when}{table} {{ {text} }}"),
         }
     };
     tables.iter().map(describe).collect()
