@@ -65,7 +65,7 @@ fn a_sweep_gives_the_success_only_of_the_points_that_it_calls_healthy() {
     // At 180/s half of the calls succeed.
     let (_, said) = study(LIMITED, "sweep --vary clients.app.rate=30/s,60/s,180/s --seeds 1", 0);
     let said = Vec::from_iter(said.split_whitespace()).join(" ");
-    assert!(said.contains("only at 30/s, 60/s, where 100% of calls succeed"), "{said}");
+    assert!(said.contains("at 30/s, 60/s, where 100% of calls succeed"), "{said}");
 }
 
 #[test]
@@ -118,9 +118,9 @@ fn a_stopped_sweep_keeps_its_whole_points_and_says_so() {
 fn the_limit_is_found_from_either_side_and_for_an_expectation() {
     // Healthy is 99% success, so the clients may reach 90 / 0.99, and the limit fall to 50 × 0.99.
     for (command, words, expected) in [
-        ("clients.app.rate", "heals itself up to ", 90.9),
-        ("clients.app.rate --set clients.app.rate=700/s", "heals itself up to ", 90.9),
-        ("limits.edge.rate", "heals itself down to ", 49.5),
+        ("clients.app.rate", " up to ", 90.9),
+        ("clients.app.rate --set clients.app.rate=700/s", " up to ", 90.9),
+        ("limits.edge.rate", " down to ", 49.5),
         (
             "clients.app.rate --set expect.success_share=>=50% --test expect",
             "expectations up to ",
@@ -142,7 +142,7 @@ fn a_whole_setting_gets_a_whole_limit_and_no_edge_is_an_answer() {
         5.0
     );
     let (_, said) = study(LIMITED, "sweep --find-limit backend.service=1ms..1s", 0);
-    assert!(said.contains("heals itself at every value tried, from 1ms to 1000ms"), "{said}");
+    assert!(said.contains("ends healthy at every value tried, from 1ms to 1000ms"), "{said}");
 }
 
 #[test]
@@ -157,6 +157,6 @@ fn a_search_in_a_range_tries_the_present_value() {
 fn the_metastable_limit_is_just_under_the_papers() {
     // Bronson and others give 150/s for an endless run; draining the backlog in time costs a little.
     let (_, said) = study(METASTABLE, "sweep --variant one-retry --find-limit clients.app.rate", 0);
-    assert!((135.0..=150.0).contains(&number_after(&said, "heals itself up to ")), "{said}");
+    assert!((135.0..=150.0).contains(&number_after(&said, " up to ")), "{said}");
     assert!(said.contains("you run at 280/s"), "{said}");
 }

@@ -54,6 +54,8 @@ def failures(run: Results, it: Json) -> Iterator[str]:
         refused = total(run.rows("layers", variant, layer=it["limit"]), "refused")
         if 2 * refused <= count:
             yield f"limit: it refused {refused}, of {count}"
+        if it["all_by_limit"] and refused < count:
+            yield f"all by the limit: it refused {refused}, of {count}"
         yield from limit_status(run, variant, it["limit"], failure)
 
 
@@ -62,6 +64,21 @@ def limit_status(run: Results, variant: str, limit: str, failure: str) -> Iterat
     passes = any(it == "pass" for it in run.scenario.of(variant).values())
     if limit.startswith("services.") and not passes and failure not in ("500", "server_error"):
         yield "limit's status: its refusals reach the clients as 500"
+
+
+def onset(run: Results, it: Json) -> Iterator[str]:
+    variant = it["variant"]
+    if events(run, variant, faults=True).get(it["fault"], (None,))[0] != it["at_s"]:
+        yield "fault: none of that name begins then"
+    slack = max(0.02 * run.duration, *(part.within for part in run.judged(variant)))
+
+    def begins_then(seed: int) -> bool:
+        healths = (run.stats(variant, seed, part)["health"] for part in run.judged(variant))
+        firsts = [x["first_breach"] for x in healths if x and x["first_breach"] is not None]
+        return bool(firsts and -1e-9 <= min(firsts) / 1e9 - it["at_s"] <= 2 * slack + 1e-9)
+
+    if 2 * sum(map(begins_then, run.seeds)) <= len(run.seeds):
+        yield "onset: most seeds have their first trouble at another time"
 
 
 def waves(run: Results, it: Json) -> Iterator[str]:
@@ -78,6 +95,11 @@ def waves(run: Results, it: Json) -> Iterator[str]:
 def figure(run: Results, it: Json) -> Iterator[str]:
     if not is_figure(run, it["variant"], it["column"], it["value"]):
         yield f"figure: it is {run.samples(it['variant'], it['column'])}"
+    before = it.get("baseline_value")
+    if before is not None and not any(
+        is_figure(run, x, it["column"], before) for x in run.variants
+    ):
+        yield "baseline's figure: no variant has it"
     if it["value"] == float(it["column"].endswith(("amplification", "success_share"))):
         yield "well: that is its value when all is well"
 

@@ -73,13 +73,15 @@ def without_ties(findings: list[Json]) -> list[Json]:
 
 
 def without_witnesses(findings: list[Json], variants: list[str]) -> list[Json]:
-    """Of rivals with the same figure, any may be named. Of two unlike variants, so may either."""
+    """Of variants with the same figure, any may be named. Of two unlike variants, so may either."""
     findings = copy.deepcopy(findings)
     for it in findings:
         reason = it["reason"] if it["kind"] == "not_ranked" else {}
         changes = [it.get(key) for key in ("decided_by", "loses", "gains")]
         for change in filter(None, [*changes, reason.get("less_work")]):
             del change["against"]
+        if it["kind"] == "trade":
+            del it["loses"]["variant"], it["gains"]["variant"]
         if "unlike" in reason:
             del reason["unlike"]["other"]
             it["variant"] = it["variant"] if len(variants) > 2 else "either"

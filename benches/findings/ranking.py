@@ -103,7 +103,14 @@ class Judge:
         loops = [
             it for it in self.run.judged(ours) if it.closed_loop and it.priority != "sheddable"
         ]
-        return self.only_leads(theirs, ours, [f"{it.scope}.goodput_per_s" for it in loops])
+        columns = [f"{it.scope}.goodput_per_s" for it in loops]
+
+        def is_far(column: str) -> bool:
+            most = self.run.mean(theirs, column) or 0
+            is_a_tenth = -self.gain(theirs, ours, column) > 0.1 * most + self.slack
+            return is_a_tenth and self.leads(theirs, ours, column)
+
+        return self.only_leads(theirs, ours, columns) and any(map(is_far, columns))
 
 
 def missed(run: Results, variant: str) -> list[str]:

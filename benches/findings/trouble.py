@@ -14,6 +14,7 @@ class Period:
     def __init__(self, run: Results, it: Json) -> None:
         self.run, self.variant, self.seed = run.as_graph, it["variant"], it["seed"]
         self.length, step = it["to_s"] - it["from_s"], seconds(run.scenario.base["bin"])
+        self.start = it["from_s"]
         self.bins = slice(round(it["from_s"] / step), round(it["to_s"] / step))
 
     def table(self, table: str, service: str) -> list[Row]:
@@ -62,7 +63,18 @@ def is_in_state(period: Period, it: Json) -> bool:
             waiting = (total(period.rows(edge["service"]), "calling") for edge in edges)
             return any(waiting) or total(edges, "gave_up") > 0
         case "stalled":
-            return total(rows, "queued") > 0 and total(rows, "busy_s") == 0
+            # Work that had begun may go on, so only the scenario shows a stall.
+            table = "backend" if it["service"] == "backend" else f"services.{it['service']}"
+            settings = period.run.scenario.of(period.variant)
+            times = events(period.run, period.variant, faults=True)
+            stalls = [
+                at
+                for name, at in times.items()
+                if settings.get(f"events.{name}.set.{table}.stalled")
+            ]
+            ends = [period.start + period.length * (n + 0.5) / 200 for n in range(200)]
+            stalled = sum(any(a <= end and (end < b or a == b) for a, b in stalls) for end in ends)
+            return bool(abs(stalled / 200 - it["share"]) <= 0.01 + 2 / len(rows) and stalled > 0)
     return it["state"] in ("refuses", "fails", "slow")
 
 
@@ -85,6 +97,11 @@ def queue(period: Period, it: Json) -> Iterator[str]:
     most = max(total([row], "queued", "pool_waiting") for row in rows)
     if it["requests"] != most:
         yield f"queue: at most {most} waited"
+    if (
+        it["at_one_instance"]
+        and total(period.table("services", it["service"]), "peak_instances") < 2
+    ):
+        yield "one instance: there was no other"
     if it["pool"] and total(rows, "pool_waiting") <= total(rows, "queued"):
         yield "pool: most waited for a worker"
     if (
@@ -122,6 +139,8 @@ def trouble(run: Results, it: Json) -> Iterator[str]:
         nearby = [name for name, (at, _) in faults.items() if abs(at - it["from_s"]) <= slack]
         if nearby != [it["fault"]]:
             yield f"fault: those that begin then are {nearby}"
+    if it["has_other_faults"] != (len(events(run, it["variant"], faults=True)) > 1):
+        yield "other faults: the scenario says otherwise"
     if it["root"]:
         yield from root(period, it["root"])
     if it["queue"]:

@@ -20,6 +20,7 @@ CHECKS: dict[str, Callable[[Results, Json], Iterator[str]]] = {
     "worse": comparisons.cost,
     "trouble": trouble.trouble,
     "failures": causes.failures,
+    "onset": causes.onset,
     "waves": causes.waves,
     "figure": causes.figure,
     "caution": causes.caution,

@@ -20,7 +20,7 @@ pub struct Alert {
     pub share: f64,
     /// The highest share of 5xx in any window.
     pub peak_5xx: f64,
-    /// Absent against a real target.
+    /// Absent against a real target, and where the backend may not be to blame.
     pub backend_healthy: Option<bool>,
 }
 
@@ -86,8 +86,14 @@ fn backend_healthy(plan: &Plan, series: &Series, window: Range<usize>) -> Option
     // success may still be on its way when the window ends.
     let errors = (clients.failed().saturating_sub(clients.refusals))
         .min(server.served.saturating_sub(server.served_abandoned + clients.succeeded));
-    let too_late = server.served_abandoned.max(clients.timeouts);
-    let failed = errors + server.queue_full + server.queue_timeouts + too_late;
-    let coping = failed as f64 <= THRESHOLD * server.backend_attempts as f64;
-    Some(in_service && none_lost && states.iter().all(whole) && server.crashes == 0 && coping)
+    let copes = |too_late: u64| {
+        let failed = errors + server.queue_full + server.queue_timeouts + too_late;
+        failed as f64 <= THRESHOLD * server.backend_attempts as f64
+    };
+    let is_up = in_service && none_lost && states.iter().all(whole) && server.crashes == 0;
+    match is_up && copes(server.served_abandoned) {
+        // Timeouts that it never saw, with nothing queued, may be the network's.
+        true if !copes(clients.timeouts) => states.iter().any(|it| it.queued > 0).then_some(false),
+        is_well => Some(is_well),
+    }
 }

@@ -305,7 +305,7 @@ metrics! {
         "Requests that it answered with another failure"
     ServiceAbandoned "abandoned" "abandoned" Count Neither, Service(|it| it.tally.abandoned.into()),
         "Requests whose direct caller left before the reply"
-    ServiceAmplification "amplification" "amplification" Multiple Neither, OverNeeded(|it| it.tally.received),
+    ServiceAmplification "amplification" "amplification" Multiple Lower(0.0, 0.1), OverNeeded(|it| it.tally.received),
         "`received` over the requests that the clients' calls needed of it, were nothing retried or refused"
     BusyShare "busy_share" "busy" Share Neither, Service(|it| it.share_of_workers(it.time.busy)),
         "`busy_s` over `worker_s`"

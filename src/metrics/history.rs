@@ -68,7 +68,9 @@ impl History {
                 queued: sum.queued + bin.queued,
                 pool_waiting: sum.pool_waiting + bin.pool_waiting,
                 peak_queue: sum.peak_queue.max(bin.peak_queue),
+                queued_at_one: sum.queued_at_one + bin.queued_at_one,
                 up: sum.up + bin.up,
+                stalled: sum.stalled + bin.stalled,
                 capacity: Some(sum.capacity.unwrap_or(0.0) + bin.capacity.unwrap_or(0.0)),
             };
         }
@@ -176,6 +178,8 @@ impl Totals {
             queued: mean(old.queued, new.queued),
             pool_waiting: mean(old.pool_waiting, new.pool_waiting),
             peak_queue: 0,
+            queued_at_one: mean(old.queued_at_one, new.queued_at_one),
+            stalled: mean(old.stalled, new.stalled),
             up: up_share(&old.stats, &new.stats).unwrap_or(mean(old.up, new.up)),
             capacity: (new.capacity.filter(|_| is_bounded))
                 .map(|sum| mean(old.capacity.unwrap_or(0.0), sum)),
@@ -202,7 +206,13 @@ fn worst_steps(trouble: &[f64]) -> Option<Range<usize>> {
         reach + outwards[reach..].windows(2).take_while(|it| 0.0 < it[1] && it[1] < it[0]).count()
     };
     let before = reach(trouble[..=peak].iter().rev().copied().collect());
-    (most > 0.0).then(|| peak - before..peak + 1 + reach(trouble[peak..].to_vec()))
+    let (from, to) = (peak - before, peak + 1 + reach(trouble[peak..].to_vec()));
+    // Trouble has no beginning or end unless it is clearly less beyond.
+    let mean = |steps: &[f64]| steps.iter().sum::<f64>() / steps.len() as f64;
+    let goes_on = |beyond: &[f64]| 2.0 * mean(beyond) > mean(&trouble[from..to]);
+    let start = if goes_on(&trouble[..from]) { 0 } else { from };
+    let end = if goes_on(&trouble[to..]) { trouble.len() } else { to };
+    (most > 0.0).then_some(start..end)
 }
 
 /// By worker time, which unlike the count at each bin's end misses no outage within a bin.

@@ -167,6 +167,13 @@ impl Plan {
         fault.fault_ends.filter(|end| *end < self.duration).unwrap_or(fault.at)
     }
 
+    /// The one fault that begins at about this time, for calls that may take `within`.
+    pub fn fault_at(&self, time: Nanos, within: Nanos) -> Option<&EventMark> {
+        let slack = within.max(self.duration.scaled(0.02));
+        let mut faults = self.faults().filter(|it| it.at.0.abs_diff(time.0) <= slack.0);
+        faults.next().filter(|_| faults.next().is_none())
+    }
+
     /// The end of the last fault.
     pub fn fault_end(&self) -> Option<Nanos> {
         self.faults().map(|fault| self.end_of(fault)).max()

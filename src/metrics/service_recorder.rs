@@ -162,6 +162,11 @@ impl ServiceRecorder {
                 queued: state.fleet.queued.into(),
                 pool_waiting: state.pool_waiting.into(),
                 peak_queue: state.fleet.queued + state.pool_waiting,
+                queued_at_one: match state.fleet.backends_up {
+                    0 | 1 => 0.0,
+                    _ => state.longest_queue.into(),
+                },
+                stalled: u8::from(spec.fleet.stalled).into(),
                 up: f64::from(state.fleet.backends_up) / f64::from(spec.fleet.count.max(1)),
                 capacity: workers_capacity(state),
             },

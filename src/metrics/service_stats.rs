@@ -137,8 +137,12 @@ pub struct ServiceLoad {
     pub pool_waiting: f64,
     /// The most of those two together.
     pub peak_queue: u32,
+    /// Those queued at the instance that had most, where several were up.
+    pub queued_at_one: f64,
     /// The share of its instances that are up.
     pub up: f64,
+    /// The share of the time for which they all were stalled.
+    pub stalled: f64,
     /// Its workers', in its own requests a second. Absent unless they were what bounded it throughout.
     pub capacity: Option<f64>,
 }

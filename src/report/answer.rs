@@ -6,7 +6,7 @@ use super::words::{self, called, list, name};
 use super::{notes, observed, statuses};
 use crate::metrics::{Metric, Run, Scope, VariantRun};
 use crate::study::changes::Change;
-use crate::study::finding::{Finding, Withheld};
+use crate::study::finding::{Caution, Finding, Withheld};
 use crate::study::recovery::Recovery;
 use crate::study::settings;
 use crate::study::verdict::Verdict;
@@ -144,7 +144,11 @@ impl Answer<'_> {
     }
 
     fn best(&self, variants: &[String], all_level: bool, unsure: bool) -> Vec<String> {
-        let (first, names) = (&variants[0], || variants.iter().map(|it| name(it)));
+        // Where nothing gains on the baseline, the reader wants to know how that fares.
+        let has_gains = self.gains().any(|it| it.variant == variants[0]);
+        let level_baseline = variants.iter().find(|it| *it == self.baseline() && !has_gains);
+        let first = level_baseline.unwrap_or(&variants[0]);
+        let names = || variants.iter().map(|it| name(it));
         let doubt = if unsure { ", though more seeds might show one" } else { "" };
         let headline = match variants {
             _ if all_level => {
@@ -158,16 +162,16 @@ impl Answer<'_> {
         };
         let gains = Vec::from_iter(self.gains().filter(|it| it.variant == *first));
         let outcome = self.verdict.outcome(first);
+        let recovery = self.recovery(first).filter(|_| !self.recovers_later(first));
         // Lost calls come before recovery, and that before latency and load.
         let (lost, rest): (Vec<_>, Vec<_>) = gains
             .into_iter()
             .partition(|it| [Metric::Success, Metric::Stranded].contains(&it.column.metric));
         let [lost, rest] = [lost, rest].map(|gains| sentences::changes(gains, self.baseline()));
-        let mut told = match (outcome, lost.is_empty() && rest.is_empty()) {
-            (Some(outcome), true) => vec![sentences::outcome(outcome)],
-            _ => Vec::from_iter(
-                lost.into_iter().take(MOST_GAINS - 1).chain(self.recovery(first)).chain(rest),
-            ),
+        let has_no_news = lost.is_empty() && (rest.is_empty() || first == self.baseline());
+        let mut told = match (outcome, has_no_news) {
+            (Some(outcome), true) => [vec![sentences::outcome(outcome)], rest].concat(),
+            _ => Vec::from_iter(lost.into_iter().take(MOST_GAINS - 1).chain(recovery).chain(rest)),
         };
         if variants.len() > 1 {
             told.iter_mut().take(1).for_each(|it| *it = self.with(first, it));
@@ -177,6 +181,16 @@ impl Answer<'_> {
             variants.iter().filter(|it| variants.len() > 1 && !all_level && *it != self.baseline());
         let settings = settings.take(2).map(|it| format!("{}{}", name(it), self.settings(it)));
         [headline].into_iter().chain(settings).chain(told).collect()
+    }
+
+    /// That is no gain, and among the costs if it is clear.
+    fn recovers_later(&self, variant: &str) -> bool {
+        let seconds = |name| match self.verdict.outcome(name)?.recovery {
+            Recovery::Recovers { seconds, .. } => Some(seconds),
+            Recovery::NoTrouble => Some(-1.0),
+            _ => None,
+        };
+        seconds(variant).zip(seconds(self.baseline())).is_some_and(|it| it.0 > it.1)
     }
 
     /// Beside the baseline's, unless both stay healthy.
@@ -233,10 +247,16 @@ impl Answer<'_> {
             )
         };
         let left = self.verdict.findings.iter().filter_map(|finding| match finding {
-            Finding::Figure { variant, column, value, .. } if variant != self.baseline() => {
+            Finding::Figure { variant, column, value, baseline_value, .. }
+                if variant != self.baseline() =>
+            {
                 let is_told =
                     self.prices().any(|it| (&it.variant, &it.column) == (variant, column));
-                let sentence = format!("{}.", capitalised(&sentences::figure(column, *value)));
+                let before =
+                    String::from_iter(baseline_value.map(|it| {
+                        format!(" ({} with {})", words::share(it), called(self.baseline()))
+                    }));
+                let sentence = capitalised(&sentences::figure(column, *value)) + &before + ".";
                 (!is_told).then(|| {
                     if variants.len() > 1 { self.with(variant, &sentence) } else { sentence }
                 })
@@ -245,11 +265,23 @@ impl Answer<'_> {
         });
         let costs = Vec::from_iter(left.chain(variants.iter().take(MOST_OUTCOMES).flat_map(of)));
         let is_change = variants.iter().all(|it| it != self.baseline());
-        if costs.is_empty() && is_change { vec!["None that is clear.".into()] } else { costs }
+        // A note has that price.
+        let drops_calls = self.verdict.findings.iter().any(|it| {
+            matches!(it, Finding::Caution { variants: of, caution: Caution::OptionalCallsLost { .. }, .. }
+                if of.iter().any(|it| variants.contains(it)))
+        });
+        if costs.is_empty() && is_change && !drops_calls {
+            vec!["None that is clear.".into()]
+        } else {
+            costs
+        }
     }
 
     fn causes(&self) -> Vec<String> {
         let (run, duration) = (self.run, self.run.variants[0].plan.duration);
+        // The failures may be another fault's than the one that was just named.
+        let has_several = run.variants[0].plan.faults().count() > 1;
+        let when = if has_several { "over the whole run, " } else { "" };
         let clauses = self.verdict.findings.iter().flat_map(|finding| match finding {
             Finding::Trouble { diagnosis, .. } => {
                 sentences::trouble(diagnosis, duration, |at| words::moment(run, at))
@@ -258,12 +290,15 @@ impl Answer<'_> {
             Finding::Failures { share, .. } if statuses::say_it_all(run) && *share < 1.0 => {
                 Vec::new()
             }
-            Finding::Failures { whose, failure, share, limit, .. } => {
-                let clause = sentences::failures(*failure, *share, limit.as_deref());
+            Finding::Failures { whose, failure, share, limit, all_by_limit, .. } => {
+                let clause = sentences::failures(*failure, *share, limit.as_deref(), *all_by_limit);
                 vec![match whose {
-                    Scope::Run | Scope::Judged => clause,
-                    part => format!("for {}, {clause}", words::whose(part)),
+                    Scope::Run | Scope::Judged => format!("{when}{clause}"),
+                    part => format!("{when}for {}, {clause}", words::whose(part)),
                 }]
+            }
+            Finding::Onset { fault, at_s, .. } => {
+                vec![format!("the trouble begins at {} ({fault})", words::moment(run, *at_s))]
             }
             Finding::Waves { waves, period_s, height_per_s, .. } => {
                 vec![sentences::waves(*waves, *period_s, *height_per_s)]

@@ -9,6 +9,8 @@ use crate::study::finding::{Caution, Connected, Exclusion, Failure, Outcome, Wit
 use crate::study::recovery::Recovery;
 use crate::units::Nanos;
 
+const AT_ONCE: f64 = 0.5;
+
 pub fn withheld(reason: Withheld) -> &'static str {
     match reason {
         Withheld::NoCalls => "The server sees requests, and cannot tell a retry from a first try.",
@@ -69,11 +71,16 @@ pub fn recovery(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => "has too few finished calls to judge its health".into(),
         Recovery::NoTrouble => "stays healthy".into(),
-        Recovery::Recovers { seconds, after_fault, earlier_s, after_fix } => {
-            let last = if after_fault.is_some() { " after the last fault" } else { "" };
+        Recovery::Recovers { seconds, fault_has_ended, after_fault, earlier_s, after_fix } => {
+            let soon = match (*seconds < AT_ONCE && *fault_has_ended, after_fault) {
+                (true, None) => "as soon as the fault ends".into(),
+                (true, Some(_)) => "as soon as the last fault ends".into(),
+                (false, None) => how_soon(*seconds),
+                (false, Some(_)) => how_soon(*seconds) + " after the last fault",
+            };
             let earlier =
                 earlier_s.map(|it| format!(" (and in {} after an earlier one)", time(it)));
-            let when = format!("{}{last}{}", how_soon(*seconds), earlier.unwrap_or_default());
+            let when = soon + &earlier.unwrap_or_default();
             let fix = after_fix.iter().map(|fix| format!(", but only after a fix ({fix})"));
             format!("recovers {when}{}", String::from_iter(fix))
         }
@@ -83,7 +90,7 @@ pub fn recovery(recovery: &Recovery) -> String {
             format!("ends healthy in only {recovered} of {seeds} seeds")
         }
         Recovery::Except { parts, sheddable } => match (list(parts.iter().map(whose)), sheddable) {
-            (parts, true) => format!("ends healthy but for {parts}"),
+            (parts, true) => format!("ends healthy except for {parts}"),
             (parts, false) => format!("leaves {parts} unhealthy at the end"),
         },
         Recovery::Never => "does not recover".into(),
@@ -91,7 +98,7 @@ pub fn recovery(recovery: &Recovery) -> String {
 }
 
 fn how_soon(seconds: f64) -> String {
-    if seconds < 0.5 { "at once".into() } else { format!("in {}", time(seconds)) }
+    if seconds < AT_ONCE { "at once".into() } else { format!("in {}", time(seconds)) }
 }
 
 /// The same, under the heading "recovers".
@@ -103,14 +110,12 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
         Recovery::Recovers { seconds, earlier_s, .. } => {
             earlier_s.map_or(how_soon(*seconds), |it| format!("in up to {}", time(it)))
         }
-        Recovery::CatchesUp => "each time".into(),
+        Recovery::CatchesUp => "between peaks".into(),
         Recovery::FallsBehind => "falls behind".into(),
         Recovery::InSomeSeeds { recovered, seeds } => format!("{recovered} of {seeds} seeds"),
-        Recovery::Except { parts, sheddable } => match (&parts[..], sheddable) {
-            ([only], true) if whose(only).len() <= 10 => format!("but for {}", whose(only)),
-            ([only], false) if whose(only).len() <= 10 => format!("not for {}", whose(only)),
-            (_, true) => "but for sheddable".into(),
-            (_, false) => "only for some".into(),
+        Recovery::Except { parts, .. } => match &parts[..] {
+            [only] if whose(only).len() <= 10 => format!("not for {}", whose(only)),
+            _ => "only for some".into(),
         },
         Recovery::Never => "no".into(),
     }
@@ -152,8 +157,8 @@ fn subject(change: &Change) -> (&'static str, bool) {
         _ if change.caveat == Some(Caveat::CallsHang) => {
             ("calls that fail or are still waiting at the end", true)
         }
-        _ if change.caveat == Some(Caveat::FewSucceed) => {
-            ("the p99 latency of the calls that do succeed", false)
+        _ if matches!(change.caveat, Some(Caveat::FewSucceed | Caveat::MoreSucceed)) => {
+            ("the p99 latency of the calls that succeed", false)
         }
         Metric::Success => ("failed calls", true),
         Metric::CallP99 => ("the p99 latency", false),
@@ -164,7 +169,9 @@ fn subject(change: &Change) -> (&'static str, bool) {
         Metric::OptionalLost => ("failed calls to an optional dependency", true),
         Metric::Stranded => ("clients that give up for good", true),
         Metric::ConnectionSkew => ("the fullest instance's connections over the mean", true),
+        Metric::RecoveryTime => ("the time to recover", false),
         Metric::ServiceReceived => ("requests", true),
+        Metric::ServiceAmplification => ("attempts per request", true),
         Metric::LastTenthHarm => ("harm at the end of the run", false),
         other => (other.label(), false),
     }
@@ -187,6 +194,9 @@ fn change(group: &[&Change], baseline: &str) -> String {
     }
     let whose = match scope {
         Scope::Run | Scope::Judged => String::new(),
+        Scope::Service(_) => {
+            format!("at {}, ", list(group.iter().map(|it| whose(&it.column.scope))))
+        }
         _ => format!("for {}, ", list(group.iter().map(|it| whose(&it.column.scope)))),
     };
     let mut before = Vec::from_iter(group.iter().map(|it| it.other_value));
@@ -211,16 +221,16 @@ pub fn contrast(it: &Change) -> String {
 
 /// What puts a winner ahead of a variant whose harm is no different.
 pub fn tie(it: &Change) -> String {
-    let ((subject, is_plural), [ours, theirs]) =
+    let ((subject, _), [ours, theirs]) =
         (subject(it), [it.value, it.other_value].map(|figure| value(it, figure)));
     let whose = match &it.column.scope {
         Scope::Run | Scope::Judged => String::new(),
         Scope::Service(name) => format!(" at {name}"),
         part => format!(" for {}", whose(part)),
     };
-    let (other, is) = (called(&it.against), if is_plural { "are" } else { "is" });
+    let other = called(&it.against);
     format!(
-        "Harm is about the same with {other}, but there {subject}{whose} {is} {theirs}, not {ours}."
+        "Overall harm is about the same with {other}, which loses on {subject}{whose}: {theirs} against {ours}."
     )
 }
 
@@ -261,12 +271,16 @@ pub fn trouble(
     let fault = String::from_iter(diagnosis.fault.iter().map(|name| format!(" ({name})")));
     // A stretch that no fault opens may have been led up to for long.
     let has_an_onset = from_s == 0.0 || diagnosis.fault.is_some();
-    let worst = if diagnosis.has_most_losses && has_an_onset { "" } else { "at its worst, " };
+    let is_all = diagnosis.has_most_losses && !diagnosis.has_other_faults;
+    let worst = if is_all && has_an_onset { "" } else { "at its worst, " };
     let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
         (0.0, false) => "over the run as a whole".into(),
         (from, false) => format!("from {} on", moment(from)),
         (0.0, true) => format!("until {}", moment(diagnosis.to_s)),
-        (from, true) if moment(from) == moment(diagnosis.to_s) => format!("at {}", moment(from)),
+        // Rounding its two ends would change its length.
+        (from, true) if diagnosis.to_s < 1.25 * from => {
+            format!("for {} from {}", time(diagnosis.to_s - from), moment(from))
+        }
         (from, true) => format!("from {} to {}", moment(from), moment(diagnosis.to_s)),
     };
     let root = |Root { service, state }: &Root| match *state {
@@ -306,7 +320,10 @@ pub fn trouble(
         State::WaitedFor => {
             format!("most requests that wait or fail do so on calls that lead to {service}")
         }
-        State::Stalled => format!("{service} starts no work"),
+        State::Stalled { share: 1.0 } => format!("{service} is stalled"),
+        State::Stalled { share: part } => {
+            format!("{service} is stalled {} of the time", share(part))
+        }
         State::Refuses { share: refused } => {
             format!("{service} refuses {} of its requests", share(refused))
         }
@@ -317,12 +334,15 @@ pub fn trouble(
             format!("a request takes {} on average at {service}", time(mean_s))
         }
     };
-    let queue = |Queue { service, requests, pool }: &Queue| {
+    let queue = |Queue { service, requests, pool, at_one_instance }: &Queue| {
         let requests = about(f64::from(*requests));
         match pool {
             Some(to) => format!(
                 "calls pile up in {service}, {requests} deep, waiting for a connection to {to}"
             ),
+            None if *at_one_instance => {
+                format!("requests pile up at just one instance of {service}, {requests} deep")
+            }
             None => format!("requests pile up at {service}, {requests} deep"),
         }
     };
@@ -333,9 +353,9 @@ pub fn trouble(
 }
 
 /// A clause.
-pub fn failures(failure: Failure, part: f64, limit: Option<&str>) -> String {
-    let (some, from) =
-        (share(part), limit.map(|it| format!(", mostly from {it}")).unwrap_or_default());
+pub fn failures(failure: Failure, part: f64, limit: Option<&str>, all_by_limit: bool) -> String {
+    let from = if all_by_limit { " from" } else { ", mostly from" };
+    let (some, from) = (share(part), String::from_iter(limit.map(|it| format!("{from} {it}"))));
     match failure {
         Failure::Status(status) if part == 1.0 => format!("every reply is {status}{from}"),
         Failure::Status(status) => format!("{some} of attempts get {status}{from}"),

@@ -7,7 +7,9 @@ use super::document::{Block, Document, Statement};
 use super::grid::Grid;
 use super::words::{self, counted, list, time};
 use super::{sentences, table};
-use crate::metrics::Metric::{self, Amplification, CallP99, Harm, Recovered, Success};
+use crate::metrics::Metric::{
+    self, Amplification, CallP99, DuplicateEffects, Harm, Recovered, Success,
+};
 use crate::metrics::Scope;
 use crate::study::breaking_point::{BreakingPoint, Criterion, Probe, VariantSearch};
 use crate::study::sweep::{Point, Replacement, Sweep};
@@ -18,6 +20,10 @@ const CHARTED: [Metric; 4] = [Success, Recovered, Amplification, CallP99];
 const LEAST_IDLE: f64 = 0.1;
 
 impl Point {
+    fn repeats_writes(&self) -> bool {
+        self.plan.counts_duplicates() && self.figures.get(DuplicateEffects) >= Some(1.0)
+    }
+
     /// Completes "At 300/s …".
     fn story(&self) -> String {
         match self.halted {
@@ -43,7 +49,10 @@ pub fn of_sweep(sweep: &Sweep, metrics: &[Metric]) -> Document {
         .map(|points| summary(points, subject(&points[0].variant, sweep.variants.len())));
     let answer = [
         Statement::new(RESULT, partial.into_iter().chain(summaries)),
-        Statement::new(NOTE, sweep.replaced.iter().map(replacement)),
+        Statement::new(
+            NOTE,
+            sweep.replaced.iter().map(replacement).chain(cautions(&sweep.results.points)),
+        ),
     ];
     let chart = match paths[..] {
         [path] => lines(path, &series, charted(metrics)),
@@ -62,7 +71,8 @@ pub fn of_breaking_point(breaking_point: &BreakingPoint, metrics: &[Metric]) -> 
     let series: Vec<Vec<&Point>> =
         searches.iter().filter(|it| !it.probes.is_empty()).map(probed).collect();
     let edge = |search: &VariantSearch| {
-        let sentences = describe_edge(search, points, &subject(&search.variant, searches.len()));
+        let sentences =
+            describe_edge(search, points, path, &subject(&search.variant, searches.len()));
         Statement::new("Limit", sentences).keeping(2)
     };
     let replaced = searches.iter().find_map(|search| search.replaced.as_ref()).map(replacement);
@@ -105,12 +115,24 @@ fn replacement(Replacement { path, event, at }: &Replacement) -> String {
     )
 }
 
+/// What the columns for success and recovery do not show.
+fn cautions(points: &[Point]) -> impl Iterator<Item = String> {
+    let repeats = points.iter().any(Point::repeats_writes).then_some(
+        "Some writes are done twice. That counts as harm, but not against success or health.",
+    );
+    let hang = points.iter().any(|point| point.outcome.calls_hang);
+    let hang = hang.then_some("A call that is overdue when the run ends counts as no success.");
+    repeats.into_iter().chain(hang).map(String::from)
+}
+
 fn charted(metrics: &[Metric]) -> &[Metric] {
     if metrics.is_empty() { &CHARTED } else { metrics }
 }
 
 fn grid(paths: &[&str], series: &[Vec<&Point>], metrics: &[Metric]) -> Grid {
-    let extra = metrics.iter().copied().filter(|column| !TABLED.contains(column));
+    let repeats = series.iter().flatten().any(|point| point.repeats_writes());
+    let repeats = Some(DuplicateEffects).filter(|it| repeats && !metrics.contains(it));
+    let extra = metrics.iter().copied().filter(|column| !TABLED.contains(column)).chain(repeats);
     let columns: Vec<Metric> = TABLED.into_iter().chain(extra).collect();
     // The last key says enough, unless both settings share it.
     let mut names: Vec<&str> = paths.iter().filter_map(|path| path.rsplit('.').next()).collect();
@@ -139,17 +161,19 @@ fn grid(paths: &[&str], series: &[Vec<&Point>], metrics: &[Metric]) -> Grid {
 
 /// Where one variant ends healthy, and how many calls succeed there.
 fn summary(points: &[&Point], subject: String) -> String {
-    let stretches =
-        points.chunk_by(|a, b| a.recovers() == b.recovers()).filter(|it| it[0].recovers());
-    let at = list(stretches.map(|stretch| match stretch {
-        [first, _, .., last] => format!("{} to {}", first.values[0], last.values[0]),
-        few => few.iter().map(|point| point.values[0].as_str()).collect::<Vec<_>>().join(", "),
-    }));
+    let values = |recovers: bool| {
+        let stretches = points.chunk_by(|a, b| a.recovers() == b.recovers());
+        list(stretches.filter(|it| it[0].recovers() == recovers).map(|stretch| match stretch {
+            [first, _, .., last] => format!("{} to {}", first.values[0], last.values[0]),
+            few => Vec::from_iter(few.iter().map(|point| point.values[0].as_str())).join(", "),
+        }))
+    };
+    let is_line = points[0].values.len() == 1;
     let healthy = Vec::from_iter(points.iter().filter(|point| point.recovers()));
     let at = match healthy.len() {
         0 => "at none of the points tried".into(),
         all if all == points.len() => "at every point tried".into(),
-        _ if points[0].values.len() == 1 => format!("only at {at}"),
+        _ if is_line => format!("at {}", values(true)),
         some => format!("at {some} of {} points", points.len()),
     };
     let shares = || healthy.iter().filter_map(|point| point.outcome.success_share);
@@ -158,17 +182,20 @@ fn summary(points: &[&Point], subject: String) -> String {
     ends.dedup();
     let succeed =
         (!ends.is_empty()).then(|| format!(", where {} of calls succeed", ends.join(" to ")));
-    format!("{subject} ends healthy in every seed {at}{}.", succeed.unwrap_or_default())
+    let not_at = (is_line && (1..points.len()).contains(&healthy.len()))
+        .then(|| format!(", but not at {}", values(false)));
+    let rest = String::from_iter(succeed.into_iter().chain(not_at));
+    format!("{subject} ends healthy in every seed {at}{rest}.")
 }
 
 /// Where one variant's edge is, and then what lies on each side of it.
-fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<String> {
+fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &str) -> Vec<String> {
     let write = |value| search.form.write(value);
     let (holds, fails) = match search.criterion {
-        Criterion::Recovery => ("heals itself", "does not heal itself"),
+        Criterion::Recovery => ("ends healthy", "does not end healthy"),
         Criterion::Expect => ("meets its expectations", "misses its expectations"),
         Criterion::Both => {
-            ("heals itself and meets its expectations", "fails to heal or misses an expectation")
+            ("ends healthy and meets its expectations", "ends unhealthy or misses an expectation")
         }
     };
     let partial = if search.finished { "" } else { "PARTIAL: so far, " };
@@ -199,8 +226,7 @@ fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<St
         ends.dedup();
         return vec![format!("{partial}{name} {does} {tried}{present}."), ends.join(" ")];
     };
-    let (good, bad, way) =
-        if low.holds { (low, high, "up to") } else { (high, low, "with at least") };
+    let (good, bad, way) = if low.holds { (low, high, "up to") } else { (high, low, "down to") };
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
     let ratio = ratio.map_or(String::new(), |it| match it / good.value {
@@ -218,7 +244,7 @@ fn describe_edge(search: &VariantSearch, points: &[Point], name: &str) -> Vec<St
     let outcome = points[good.point].story();
     let idle = points[good.point].figures.get(Metric::IdleShare).filter(|idle| *idle < LEAST_IDLE);
     let mut told = vec![
-        format!("{partial}{name} {holds} {way} {}{present}{ratio}.", write(good.value)),
+        format!("{partial}{name} {holds} with {path} {way} {}{present}{ratio}.", write(good.value)),
         format!("At {} {outcome}. At {} {why}.", write(good.value), write(bad.value)),
     ];
     told.extend(idle.map(|idle| {

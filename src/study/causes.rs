@@ -43,7 +43,7 @@ pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {
     let trouble = diagnosis.map(|diagnosis| Finding::Trouble { variant: name(), diagnosis });
     let figure = |column: Column, least: f64| {
         let value = figures.at(&column.scope).get(column.metric).filter(|value| *value >= least)?;
-        Some(Finding::Figure { variant: name(), column, value })
+        Some(Finding::Figure { variant: name(), column, value, baseline_value: None })
     };
     let by_clients = Column { scope: variant.plan.judged_scope(), metric: Metric::Amplification };
     let sent = figures.get(Metric::Amplification).unwrap_or(1.0);
@@ -56,9 +56,18 @@ pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {
         figure(Metric::LivenessRestarts.into(), 1.0),
         figure(Metric::Ejections.into(), 1.0),
     ];
-    let (first, last) = if trouble.is_none() { (failures, None) } else { (None, failures) };
-    let all = [first, trouble, waves(variant, figures)].into_iter().chain(figures_told);
+    let (first, last) = match trouble {
+        Some(_) => ([trouble, None], failures),
+        None => ([shown.onset(), failures], None),
+    };
+    let all = first.into_iter().chain([waves(variant, figures)]).chain(figures_told);
     all.chain([last]).flatten().collect()
+}
+
+/// The limit behind most of some failures.
+struct Source {
+    path: String,
+    made_all: bool,
 }
 
 /// Those behind the variant's figures.
@@ -80,6 +89,21 @@ impl Trials<'_> {
         self.trials.iter().filter_map(|trial| trial.server.as_ref())
     }
 
+    fn onset(&self) -> Option<Finding> {
+        let plan = &self.variant.plan;
+        let fault_of = |trial: &&Trial| {
+            let judged = Scope::Judged.calls(plan, trial)?;
+            // A slow call shows only once it is overdue.
+            let (breach, within) = (judged.health?.first_breach?, judged.within?);
+            plan.fault_at(breach - within, within).filter(|fault| fault.at <= breach)
+        };
+        let faults = Vec::from_iter(self.trials.iter().filter_map(fault_of));
+        let seeds = |name: &String| faults.iter().filter(|it| it.name == *name).count();
+        let fault = faults.iter().find(|it| seeds(&it.name) * 2 > self.trials.len())?;
+        let (variant, at_s) = (self.variant.name.clone(), fault.at.secs());
+        Some(Finding::Onset { variant, fault: fault.name.clone(), at_s })
+    }
+
     /// The one status of some class that ever came. Only the histograms tell them all apart.
     fn only_status(&self, class: Range<u16>) -> Option<Failure> {
         let failed = self
@@ -96,14 +120,15 @@ impl Trials<'_> {
 
     fn failures(&self, whose: Scope) -> Option<Finding> {
         let (variant, tally) = (self.variant, self.tally(&whose));
-        let finding = |(failure, count): (Failure, u64), of: u64, limit| {
+        let finding = |(failure, count): (Failure, u64), of: u64, limit: Option<Source>| {
             let (variant, share) = (variant.name.clone(), count as f64 / of as f64);
             (share >= MANY).then_some(Finding::Failures {
                 variant,
                 whose: whose.clone(),
                 failure,
                 share,
-                limit,
+                all_by_limit: limit.as_ref().is_some_and(|it| it.made_all),
+                limit: limit.map(|it| it.path),
             })
         };
         let unsent = [
@@ -126,7 +151,7 @@ impl Trials<'_> {
     }
 
     /// A limit whose refusals must be over half of so many of some calls' failures.
-    fn refusing_limit(&self, of_them: &ClientTally, failures: u64) -> Option<String> {
+    fn refusing_limit(&self, of_them: &ClientTally, failures: u64) -> Option<Source> {
         let servers = || self.servers();
         let refused_by = |path: &str| -> u64 {
             servers()
@@ -147,13 +172,14 @@ impl Trials<'_> {
         let uncounted = self.tally(&Scope::Run).refusals.saturating_sub(refusals);
         // The least that it can have made, were all other failures among them. A dependency's refusals
         // may reach the clients as anything.
-        let is_the_cause = |limit: &&LimitCount| {
+        let as_source = |limit: &LimitCount| {
             let (own, not_refused) = (refused_by(&limit.path), of_them.failed() - of_them.refusals);
             let others = refusals - own + dry_run + uncounted + not_refused;
-            failures.saturating_sub(others).min(own) * 2 > failures
-                && !limit.path.starts_with("services.")
+            let is_most = failures.saturating_sub(others).min(own) * 2 > failures;
+            (is_most && !limit.path.starts_with("services."))
+                .then(|| Source { path: limit.path.clone(), made_all: others == 0 })
         };
-        servers().next()?.limits.iter().find(is_the_cause).map(|limit| limit.path.clone())
+        servers().next()?.limits.iter().find_map(as_source)
     }
 }
 

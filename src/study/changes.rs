@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::comparison::Comparison;
-use crate::metrics::{Column, Figures, Metric, Run, Scope};
+use crate::metrics::{Column, Figures, Metric, Plan, Run, Scope};
 
 /// A figure in which two variants clearly differ.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,11 +26,21 @@ pub enum Caveat {
     CallsHang,
     /// A latency is of the successes, and these are under half of the calls.
     FewSucceed,
+    /// A latency is of the successes, and the slower variant has enough more of them to explain it.
+    MoreSucceed,
 }
 
 pub(super) fn calls_hang(figures: &Figures) -> bool {
     let both = figures.get(Metric::Success).zip(figures.get(Metric::GaveUpShare));
     both.is_some_and(|(success, gave_up)| gave_up < 0.9 * (1.0 - success) - 1e-9)
+}
+
+/// Each service's amplification, where more than the clients can retry.
+pub(super) fn inner_retries(plan: &Plan) -> impl Iterator<Item = Column> {
+    let graph = &plan.graph;
+    let services = graph.services.iter().filter(|_| graph.hops.len() + graph.edges.len() > 0);
+    let metric = Metric::ServiceAmplification;
+    services.map(move |it| Column { scope: Scope::Service(it.name.clone()), metric })
 }
 
 /// Two variants of a run, the first of which is spoken of.
@@ -52,10 +62,15 @@ impl Rivals<'_> {
             [self.ours, self.theirs].map(|it| self.run.variants[it].name.clone());
         let [value, other] = [self.ours, self.theirs].map(|it| self.comparison.get(it, &column));
         let both = [self.ours, self.theirs].map(|it| self.comparison.figures[it].at(&column.scope));
+        let success = |figures: &Figures| figures.get(Metric::Success).unwrap_or(0.0);
+        let [slower, quicker] = if value > other { both } else { [both[1], both[0]] };
         let caveat = match column.metric {
             Metric::Success if both.into_iter().any(calls_hang) => Some(Caveat::CallsHang),
             Metric::CallP99 if both.iter().any(|it| it.get(Metric::Success) <= Some(0.5)) => {
                 Some(Caveat::FewSucceed)
+            }
+            Metric::CallP99 if success(slower) - success(quicker) > 0.005 => {
+                Some(Caveat::MoreSucceed)
             }
             _ => None,
         };
@@ -84,15 +99,20 @@ impl Rivals<'_> {
         gains.filter(|gain| gain.caveat != Some(Caveat::FewSucceed)).collect()
     }
 
-    /// A group or kind, calls lost, p99, and worker time at any service.
+    /// A group or kind, calls lost, p99, recovery, retries, and worker time at any service.
     pub fn costs(&self) -> Vec<Change> {
         let (plan, other) = (&self.run.variants[self.ours].plan, self.reversed());
         let parts = Vec::from_iter(plan.parts().into_iter().map(|part| part.0));
         let services = plan.graph.services.iter().map(|it| Scope::Service(it.name.clone()));
         let workers = services.map(|scope| Column { scope, metric: Metric::FleetTime });
-        let columns = other.for_users(&parts).into_iter().chain(
-            [Metric::OptionalLost, Metric::ConnectionSkew, Metric::Amplification].map(Column::from),
-        );
+        // Retries by proxies and services do not show in the clients' attempts.
+        let mut retries = [Metric::Amplification.into()].into_iter().chain(inner_retries(plan));
+        let recovers = |one: usize| self.comparison.figures[one].always_recovers();
+        let both_recover = recovers(self.ours) && recovers(self.theirs);
+        let columns = (other.for_users(&parts).into_iter())
+            .chain(both_recover.then(|| Metric::RecoveryTime.into()))
+            .chain([Metric::OptionalLost, Metric::ConnectionSkew].map(Column::from))
+            .chain(retries.find(|it| other.leads(it)));
         let loops = plan.parts().into_iter().filter(|part| part.1.closed_loop);
         let work = loops.map(|(scope, _)| Column { scope, metric: Metric::Goodput });
         columns
@@ -117,8 +137,11 @@ impl Rivals<'_> {
         let leading = |metric| {
             let each = parts.iter().map(|scope| Column { scope: (*scope).clone(), metric });
             let each = Vec::from_iter(each.filter(|column| self.leads(column)));
-            let is_general =
-                each.is_empty() || each.len() == parts.len() && self.moves_alike(&each);
+            let is_general = match metric {
+                _ if each.is_empty() => true,
+                Metric::CallP99 => 2 * each.len() > parts.len(),
+                _ => each.len() == parts.len() && self.moves_alike(&each),
+            };
             let whole = Some(self.whole(metric)).filter(|it| self.leads(it));
             match whole {
                 Some(whole) if is_general || plan.parts().len() == 1 => vec![whole],
@@ -156,6 +179,6 @@ impl Rivals<'_> {
             let values = || each.iter().filter_map(|column| self.comparison.get(one, column));
             values().fold(0.0, f64::max) - values().fold(f64::MAX, f64::min)
         };
-        each[0].metric == Metric::CallP99 || spread(self.ours).max(spread(self.theirs)) < 0.1
+        spread(self.ours).max(spread(self.theirs)) < 0.1
     }
 }

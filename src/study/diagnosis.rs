@@ -19,8 +19,8 @@ const FULL: f64 = 0.9;
 const MOST: f64 = 2.0 / 3.0;
 /// From this share of its requests lost, a service or an edge is in trouble.
 const LOSSY: f64 = 0.01;
-/// With under this share of its instances up, a service is short of them.
-const FEW_UP: f64 = 0.5;
+/// A service is down, stalled or working if it is so for over this share of the time.
+const HALF: f64 = 0.5;
 /// Fewer than this are no pile.
 const LEAST_QUEUE: u32 = 10;
 
@@ -33,6 +33,8 @@ pub struct Diagnosis {
     pub to_s: f64,
     /// The fault with which the stretch begins, if there is just one.
     pub fault: Option<String>,
+    /// Whether the run has faults besides, which may make trouble of their own.
+    pub has_other_faults: bool,
     /// Whether most of the requests that were lost, if any were, were lost between them.
     pub has_most_losses: bool,
     /// Absent if no one service stands out.
@@ -74,8 +76,10 @@ pub enum State {
     Down {
         up_share: f64,
     },
-    /// Requests wait, and its workers do nothing.
-    Stalled,
+    /// For this share of the time, it starts no work.
+    Stalled {
+        share: f64,
+    },
     Refuses {
         share: f64,
     },
@@ -97,6 +101,8 @@ pub struct Queue {
     pub requests: u32,
     /// The service to which most of them waited for a connection, if not for a worker.
     pub pool: Option<String>,
+    /// Whether nearly all of them waited at one of several instances.
+    pub at_one_instance: bool,
 }
 
 impl Diagnosis {
@@ -137,10 +143,9 @@ impl Diagnosis {
         }
         let of =
             |period| Self::of_period(Search { graph, period, within: within.secs() }, trial.seed);
-        let slack = within.max(plan.duration.scaled(0.02));
-        let mut faults = plan.faults().filter(|it| it.at.0.abs_diff(worst.from.0) <= slack.0);
-        let fault = faults.next().filter(|_| faults.next().is_none()).map(|it| it.name.clone());
-        let found = Self { fault, ..of(worst)? };
+        let fault = plan.fault_at(worst.from, within).map(|it| it.name.clone());
+        let has_other_faults = plan.faults().count() > 1;
+        let found = Self { fault, has_other_faults, ..of(worst)? };
         match found.root.as_ref().map(|root| &root.state) {
             _ if 2.0 * lost >= all_lost => Some(found),
             // Steady losses are at their worst only by chance.
@@ -163,6 +168,7 @@ impl Diagnosis {
             seed,
             has_most_losses: true,
             fault: None,
+            has_other_faults: false,
             from_s,
             to_s,
             root,
@@ -269,7 +275,10 @@ impl Search<'_> {
             self.graph.edges_from(at).map(|it| (it.1.to, self.period.edges[it.0].pool_waiting));
         let pool = dominant(pools).filter(|_| load.pool_waiting >= MOST * load.waiting());
         let (requests, pool) = (load.peak_queue, pool.map(|it| name(it.0)));
-        (requests >= LEAST_QUEUE).then(|| Queue { service: name(at), requests, pool })
+        // A short queue is at one instance by chance.
+        let at_one_instance = load.queued_at_one >= (FULL * load.waiting()).max(LEAST_QUEUE.into());
+        let queue = Queue { service: name(at), requests, pool, at_one_instance };
+        (requests >= LEAST_QUEUE).then_some(queue)
     }
 
     fn examine(&self, service: GraphServiceId) -> Option<Step> {
@@ -279,7 +288,7 @@ impl Search<'_> {
         let edges = |at_startup: bool| {
             self.graph.edges_from(service).filter(move |it| it.1.at_startup == at_startup)
         };
-        if load.up < FEW_UP {
+        if load.up < HALF {
             let calls = |edge: GraphEdgeId| loads[edge].open + loads[edge].stats.lost() as f64;
             let starting = dominant(edges(true).map(|it| (it.0, calls(it.0))));
             let is_held = |it: &(GraphEdgeId, f64)| {
@@ -287,6 +296,9 @@ impl Search<'_> {
             };
             let down = Step::Own(State::Down { up_share: load.up });
             return Some(starting.filter(is_held).map_or(down, |it| Step::Along(vec![it], None)));
+        }
+        if load.stalled > HALF {
+            return Some(Step::Own(State::Stalled { share: load.stalled }));
         }
         let [busy, blocked] = [stats.time.busy, stats.time.blocked]
             .map(|time| stats.share_of_workers(time).number().unwrap_or(0.0));
@@ -305,9 +317,6 @@ impl Search<'_> {
                 received_per_s: stats.tally.received as f64 / length,
                 capacity_per_s: load.capacity,
             }));
-        }
-        if load.queued >= 1.0 && stats.time.busy + stats.time.blocked == 0.0 {
-            return Some(Step::Own(State::Stalled));
         }
         let is_most_of_the_loss = |requests: f64| lost > LOSSY * ended && requests >= MOST * lost;
         let required = edges(false).filter(|it| !it.1.optional);
@@ -329,6 +338,7 @@ impl Search<'_> {
             () if is_most_of_the_loss(failed) => Step::Own(State::Fails { share: failed / ended }),
             () if calling >= 1.0 && calling >= MOST * begun => Step::Along(waiting.collect(), None),
             () if wasted_share > MOST
+                && busy > HALF
                 && (self.is_troubled(load) || load.queued >= 1.0)
                 && load.peak_queue >= LEAST_QUEUE =>
             {

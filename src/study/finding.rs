@@ -63,6 +63,15 @@ pub enum Finding {
         share: f64,
         /// The limit that made over half of those refusals.
         limit: Option<String>,
+        /// Whether it made them all.
+        all_by_limit: bool,
+    },
+    /// In most seeds the first trouble comes with a fault, though no service shows why.
+    #[non_exhaustive]
+    Onset {
+        variant: String,
+        fault: String,
+        at_s: f64,
     },
     #[non_exhaustive]
     Waves {
@@ -77,6 +86,9 @@ pub enum Finding {
         variant: String,
         column: Column,
         value: f64,
+        /// The baseline's, for another variant.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        baseline_value: Option<f64>,
     },
     #[non_exhaustive]
     Caution {

@@ -121,9 +121,15 @@ impl Judge<'_> {
         let columns =
             Vec::from_iter(columns.map(|scope| Column { scope, metric: Metric::Goodput }));
         let work = |it: &(usize, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
-        let busier =
-            among.iter().filter_map(|it| Some((*it, self.only_leads(*it, one, &columns)?)));
-        let busier = busier.filter(|it| !is_same_work(work(it), work(&(one, it.1.clone()))));
+        let does_more = |other: usize| {
+            self.only_leads(other, one, &columns)?;
+            let is_far = |it: &&Column| {
+                let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));
+                self.comparison.leads(other, one, it) && !is_same_work(theirs, ours)
+            };
+            Some((other, columns.iter().find(is_far)?.clone()))
+        };
+        let busier = among.iter().copied().filter_map(does_more);
         let (than, column) = busier.max_by(|a, b| work(a).total_cmp(&work(b)))?;
         Some(LeftOut::LessWork { than, column })
     }

@@ -14,6 +14,8 @@ pub enum Recovery {
     NoTrouble,
     Recovers {
         seconds: f64,
+        /// Whether that is timed from the end of a fault that lasted a while.
+        fault_has_ended: bool,
         /// The fault from whose end that is timed, where there are several.
         after_fault: Option<String>,
         /// The time after an earlier fault, if that is over a second longer.
@@ -71,6 +73,9 @@ impl Recovery {
             () if figures.get(Metric::Recurrences).is_some() => Self::CatchesUp,
             () => Self::Recovers {
                 seconds: figures.get(Metric::RecoveryTime).unwrap_or_default(),
+                fault_has_ended: plan
+                    .faults()
+                    .any(|it| plan.end_of(it) > it.at && Some(plan.end_of(it)) == plan.fault_end()),
                 after_fault: last_of_several_faults(plan),
                 earlier_s: (figures.get(Metric::SlowestRecovery))
                     .filter(|slowest| Some(slowest - 1.0) > figures.get(Metric::RecoveryTime)),

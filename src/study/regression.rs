@@ -5,7 +5,7 @@
 
 use std::str::FromStr;
 
-use super::changes::Change;
+use super::changes::{Change, inner_retries};
 use super::{Comparison, Mismatch};
 use crate::metrics::expect::parse_value;
 use crate::metrics::{Better, Column, Difference, Metric, Objective, Plan, Run, Scope, Unit, mean};
@@ -148,7 +148,8 @@ impl Gate {
                     return Err(GateError::TooFewSeeds { variant: name, seeds, needed });
                 }
             }
-            tests.extend(columns(&scopes).into_iter().filter_map(|column| {
+            let columns = columns(&scopes).into_iter().chain(inner_retries(&run.variants[a].plan));
+            tests.extend(columns.filter_map(|column| {
                 let (before, after) = (seeds(a, &column), seeds(b, &column));
                 let is_enough = before.len().min(after.len()) >= needed;
                 is_enough.then_some(Test { pair: (a, b), column, before, after })
@@ -236,9 +237,11 @@ impl Test {
         let is_share_of_calls =
             metric.unit() == Unit::Share && matches!(metric.better(), Better::Higher(..));
         let size = if is_share_of_calls { 1.0 - before } else { before };
+        // A service's `amplification` takes the tolerance of the clients'.
+        let is_it = |of: Metric| of.name() == metric.name();
         let own = tolerances.iter().rev().find_map(|tolerance| match *tolerance {
-            Tolerance::Amount(of, amount) => (of == metric).then_some(amount),
-            Tolerance::Share(of, share) => (of == metric).then_some(share * size),
+            Tolerance::Amount(of, amount) => is_it(of).then_some(amount),
+            Tolerance::Share(of, share) => is_it(of).then_some(share * size),
             Tolerance::All(_) => None,
         });
         let general = tolerances.iter().rev().find_map(|tolerance| match *tolerance {

@@ -138,7 +138,9 @@ impl Decision<'_> {
             // The baseline is what the reader runs today; if that is best, the next is the question.
             let rival = Some(baseline).filter(|it| *it != one).or(runner_up);
             let gains = rival.map(|it| self.rivals(one, it).gains()).unwrap_or_default();
-            let mut costs = rival.map(|it| self.rivals(one, it).costs()).unwrap_or_default();
+            // Where all are level, the baseline too may cost more than another.
+            let other = rival.or(best.iter().copied().find(|it| *it != one));
+            let mut costs = other.map(|it| self.rivals(one, it).costs()).unwrap_or_default();
             if let Some(next) = runner_up.filter(|it| Some(*it) != rival) {
                 let is_new = |it: &Change| costs.iter().all(|told| told.column != it.column);
                 costs.extend(Vec::from_iter(
@@ -161,7 +163,8 @@ impl Decision<'_> {
         parts.into_iter().filter_map(move |scope| {
             let column = Column { scope, metric: Metric::Success };
             let value = self.comparison.get(one, &column).filter(|success| *success < 1.0)?;
-            Some(Finding::Figure { variant: self.name(one), column, value })
+            let baseline_value = self.comparison.get(self.comparison.contenders[0], &column);
+            Some(Finding::Figure { variant: self.name(one), column, value, baseline_value })
         })
     }
 

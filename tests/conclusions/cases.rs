@@ -65,17 +65,17 @@ fn errors_that_retries_hide_from_users_are_healthy() {
 fn a_limit_is_one_at_which_users_are_served() {
     // The stall leaves 10 s of calls, which 100/s less the load must drain in the 12 s after it.
     let ran = case("limit-after-stall", "sweep --find-limit=clients.app.rate");
-    assert!((50.0..70.0).contains(&ran.number_after("heals itself up to ")));
+    assert!((50.0..70.0).contains(&ran.number_after(" up to ")));
     ran.says("and every call succeeds");
     // Capacity is 200/s, and up to three attempts a call make more than a third of that too much.
     let ran = case("traffic-stops", "sweep --find-limit=clients.app.rate");
-    assert!((40.0..66.7).contains(&ran.number_after("heals itself up to ")));
+    assert!((40.0..66.7).contains(&ran.number_after(" up to ")));
     ran.says("% of calls fail");
     // Each of curl's four tries finds room for 100 calls, and 80 more as the wave lasts 200 ms.
     let cron = include_str!("../../scenarios/cron-stampede.toml");
     let ran =
         Ran::of(cron, "sweep --variant=on-the-dot --test=recovery --find-limit=clients.cron.count");
-    assert!((400.0..800.0).contains(&ran.number_after("heals itself up to ")));
+    assert!((400.0..800.0).contains(&ran.number_after(" up to ")));
     case("dead-for-good", "sweep --seeds=1 --find-limit=backend.workers").says("80% of calls fail");
 }
 

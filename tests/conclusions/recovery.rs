@@ -12,7 +12,7 @@ fn a_variant_has_one_outcome_wherever_it_is_shown() {
     assert_eq!(*ran.findings().recovery(), except);
     let report = ran.file("report.md");
     let rows = report.lines().filter(|line| line.starts_with("| sheds |"));
-    assert_eq!(rows.filter(|row| row.contains("but for search")).count(), 2, "{report}");
+    assert_eq!(rows.filter(|row| row.contains("not for search")).count(), 2, "{report}");
     assert!(!report.contains("not recover"), "{report}");
 }
 
@@ -40,7 +40,7 @@ fn steady_errors_are_healthy_only_up_to_the_objective_at_any_load() {
     for rate in [2, 10, 100] {
         let command =
             format!("sweep --find-limit=backend.error_rate --set=clients.web.rate={rate}/s");
-        let limit = case("steady-errors-recover", &command).number_after("heals itself up to ");
+        let limit = case("steady-errors-recover", &command).number_after(" up to ");
         // Three seeds of 120 calls cannot place 1% any closer.
         assert!((0.2..1.5).contains(&limit), "{limit}% at {rate}/s");
     }

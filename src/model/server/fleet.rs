@@ -145,6 +145,11 @@ impl Fleet {
         self.serving + self.queued
     }
 
+    pub fn longest_queue(&self) -> u32 {
+        let instances = if self.queued > 0 { &self.instances[..] } else { &[] };
+        instances.iter().map(|it| it.queue.waiting()).max().unwrap_or(0)
+    }
+
     /// Workers that wait for a dependency.
     pub fn blocked(&self) -> u32 {
         self.blocked.level as u32

@@ -67,6 +67,7 @@ impl Server {
         ServiceState {
             parts,
             pool_waiting: pools.map(|pool| pool.waiting.waiting()).sum(),
+            longest_queue: service.fleet.longest_queue(),
             tally: service.replies,
             fleet,
             time: service.fleet.worker_time(now),

@@ -172,6 +172,8 @@ pub struct ServiceState {
     pub blocked: u32,
     /// Its own calls that wait for a connection from a pool.
     pub pool_waiting: u32,
+    /// The most that wait for a worker at any one instance.
+    pub longest_queue: u32,
     pub parts: [PartState; Part::ALL.len()],
 }
 

@@ -20,11 +20,9 @@ impl DeploySpec {
         self.batch.of(count).clamp(1, count.max(1))
     }
 
-    /// From its start until its last old instance stops, if each new one is ready as soon as it runs.
+    /// From its start until its last batch is replaced, if each new instance is ready as soon as it runs.
     pub fn length(&self, fleet: &FleetSpec) -> Nanos {
         let batches = fleet.count.div_ceil(self.batch_size(fleet.count));
-        let each = fleet.restart_delay + self.drain + self.pause;
-        let last = self.drain + if self.surge { fleet.restart_delay } else { Nanos::ZERO };
-        each.times(batches.saturating_sub(1).into()) + last
+        (fleet.restart_delay + self.drain + self.pause).times(batches.into()) - self.pause
     }
 }

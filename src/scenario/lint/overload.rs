@@ -3,6 +3,7 @@
 use super::warning::{Lint, LintKind};
 use crate::model::server::{Capacities, Demand};
 use crate::model::settings::{Arrival, GroupSpec};
+use crate::policy::limit::LimitKey;
 use crate::scenario::variant::Variant;
 use crate::units::Nanos;
 use crate::units::text::rounded;
@@ -18,6 +19,13 @@ pub fn lint(variant: &Variant) -> Option<Lint> {
         return None;
     }
     for service in &mut settings.services {
+        // What gets past a limit that treats callers unequally is not the clients' load.
+        let mut enforced = service.limits.iter().filter(|limit| !limit.dry_run);
+        if enforced
+            .any(|it| it.key != LimitKey::Global || it.groups.is_some() || it.kinds.is_some())
+        {
+            return None;
+        }
         service.limits.clear();
         let fleet = &mut service.fleet;
         fleet.count = fleet.autoscale.as_ref().map_or(0, |it| it.max).max(fleet.count);
