@@ -198,7 +198,7 @@ fn restarts_that_can_drop_nobody_name_the_arrival_that_holds_connections() {
     assert!(!connected.contains(drops_nobody) && connected.contains("restarted again and again"));
 
     let slow = "events.release={at='1s',deploy.drain='9s'}";
-    assert!(problems(SOUND, &[slow]).contains("stops its last instance at 10s"));
-    assert!(!names(&[slow, "duration=11s"]).contains(&"no-effect".into()));
+    assert!(problems(SOUND, &[slow]).contains("lasts until 15s"));
+    assert!(!names(&[slow, "duration=16s"]).contains(&"no-effect".into()));
     assert!(problems(SOUND, &["backend.max_connections=9"]).contains("no client holds one"));
 }

@@ -123,10 +123,14 @@ fn the_limit_is_found_from_either_side_and_for_an_expectation() {
         ("limits.edge.rate", " down to ", 49.5),
         (
             "clients.app.rate --set expect.success_share=>=50% --test expect",
-            "expectations up to ",
+            "expectations with clients.app.rate up to ",
             180.0,
         ),
-        ("clients.app.rate --set expect.calls=<=1500", "expectations up to ", 75.0),
+        (
+            "clients.app.rate --set expect.calls=<=1500",
+            "expectations with clients.app.rate up to ",
+            75.0,
+        ),
     ] {
         let (_, said) = study(LIMITED, &format!("sweep --seeds 1 --find-limit {command}"), 0);
         assert!((number_after(&said, words) / expected - 1.0).abs() < 0.025, "{said}");
@@ -150,7 +154,10 @@ fn a_search_in_a_range_tries_the_present_value() {
     // Only 45/s to 55/s holds, which even steps over the range would miss.
     let text = "duration = '10s'\nexpect.calls = '450..550'\nclients.app = { arrival = 'constant', rate = '50/s' }";
     let (_, said) = study(text, "sweep --find-limit clients.app.rate=1/s..1000/s", 0);
-    assert!((54.0..=55.0).contains(&number_after(&said, "expectations up to ")), "{said}");
+    assert!(
+        (54.0..=55.0).contains(&number_after(&said, "expectations with clients.app.rate up to ")),
+        "{said}"
+    );
 }
 
 #[test]

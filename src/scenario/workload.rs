@@ -104,6 +104,12 @@ impl Workload {
         }
     }
 
+    /// Whether all its clients call without a pause. Their number is then a setting, and no demand.
+    pub fn is_worker_pool(&self) -> bool {
+        let never_pauses = |it: &Arrivals| it.arrival == "loop" && it.think.is_null();
+        !self.clients.is_empty() && self.clients.values().all(|it| never_pauses(&it.arrivals))
+    }
+
     /// Whether the number of calls depends on how the server does.
     pub fn depends_on_the_server(&self) -> bool {
         let waits =

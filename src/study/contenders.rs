@@ -66,9 +66,12 @@ impl<'a> Tasks<'a> {
         let (work, other) = (&self.workloads[a], &self.workloads[b]);
         let (gap, most) = ((self.calls[a] - self.calls[b]).abs(), self.calls[a].max(self.calls[b]));
         let explained = gap <= CHANCE * most.sqrt() || work.depends_on_the_server();
-        // A pool of workers may have any size, if it gets as much done.
+        // Closed loops may have any size if they get as much done, and pools of workers in any case.
         let both = self.work_done[a].zip(self.work_done[b]);
-        let same_work = both.is_some_and(|(a, b)| is_same_work(a, b));
+        let same_work = both.is_some_and(|(a, b)| is_same_work(a, b))
+            || work.is_worker_pool()
+                && other.is_worker_pool()
+                && ours.plan.groups == theirs.plan.groups;
         let same_calls =
             same_work || gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
         match () {

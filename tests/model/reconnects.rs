@@ -169,7 +169,8 @@ fn a_rolling_restart_drops_some_clients_again_and_leaves_the_last_instance_empty
     // A batch takes 2.5 s, and the pause follows it.
     let sent = Vec::from_iter(std::collections::BTreeSet::from_iter(ran.sent()));
     assert_eq!(sent, [11_000, 18_500, 26_000, 33_500]);
-    assert_eq!(ran.variant.plan.fault_end().unwrap().secs(), 32.5);
+    // The last instance stops at 32.5 s, and is then replaced.
+    assert_eq!(ran.variant.plan.fault_end().unwrap().secs(), 35.0);
 }
 
 #[test]

@@ -82,9 +82,8 @@ fn unfinished_deploys(variant: &Variant) -> Vec<Lint> {
             let service = &phase.settings.services[*service];
             let ends = phase.at + deploy.length(&service.fleet);
             if ends >= duration {
-                let problem = format!(
-                    "has a deploy that stops its last instance at {ends}, after the run has ended"
-                );
+                let problem =
+                    format!("has a deploy that lasts until {ends}, after the run has ended");
                 lints.push(Lint::new(
                     LintKind::NoEffect,
                     &service.keys(),
