@@ -97,7 +97,7 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
         }
     }
     let kept = flatten(after);
-    let describe = |((when, table), keys): (&(String, String), &Vec<(String, Option<&String>)>)| {
+    let describe = |when: &str, table: &str, keys: &[(String, Option<&String>)]| {
         let key = |(key, value): &(String, Option<&String>)| {
             value.map_or(format!("{key} removed"), |it| format!("{key} = {it}"))
         };
@@ -111,5 +111,5 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
             _ => format!("{when}{table} {{ {text} }}"),
         }
     };
-    tables.iter().map(describe).collect()
+    tables.iter().map(|((when, table), keys)| describe(when, table, keys)).collect()
 }
