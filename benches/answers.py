@@ -4,7 +4,8 @@ Usage: python3 benches/answers.py [--incidents N] [--seed N] [--size SHARE] [COM
 
 The first incident is the shop's outage in tests/data/acceptance/outage.toml. The others are drawn
 at that size: other loads, fleets, clients and faults. A cost is CPU time, in simulations of the
-same incident. Nothing here sends traffic. docs/performance.md quotes the results.
+same incident. The command `full-size` is `advise --full-size`, and is run only if it is named.
+Nothing here sends traffic. docs/performance.md quotes the results.
 """
 
 from __future__ import annotations
@@ -136,32 +137,56 @@ def fit(folder: Path, incident: Incident) -> tuple[float, str]:
     return cost, "; ".join(said)
 
 
+def advise(folder: Path, command: str) -> tuple[float, str]:
+    options = ["--full-size"] * (command == "full-size")
+    cost = cpu_s(folder, "advise", "truth.toml", *options, f"--out={command}")
+    with (folder / command / "advice.csv").open() as file:
+        harms = [f"{float(row['harm_share']):.2%}" for row in csv.DictReader(file)]
+    return cost, f"harm {' to '.join(harms[:2])}"
+
+
+def answer(folder: Path, incident: Incident, command: str) -> tuple[float, str]:
+    """What a command cost, and what it found."""
+    if command == "fit":
+        return fit(folder, incident)
+    if command == "audit":
+        cost = cpu_s(folder, "audit", "truth.toml", "--out=audit")
+        with (folder / "audit/audit.csv").open() as file:
+            return cost, f"{sum(it['recovered'] == 'false' for it in csv.DictReader(file))} stuck"
+    return advise(folder, command)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="*", default=COMMANDS, help=", ".join(COMMANDS))
     parser.add_argument("--incidents", type=int, default=10, help="how many to draw")
     parser.add_argument("--seed", type=int, default=1, help="of the first that is drawn")
     parser.add_argument("--size", type=float, default=1, help="below 1, the outage is left out")
+    parser.add_argument("--no-outage", action="store_true", help="only those that are drawn")
+    parser.add_argument("--herdsim", type=Path, help="by default a release build")
+    parser.add_argument("--out", type=Path, help="a new folder in which to keep the results")
     args = parser.parse_args()
-    measure.build()
-    incidents = [outage()] if args.size >= 1 else []
+    if args.herdsim:
+        measure.HERDSIM = args.herdsim.resolve()
+    else:
+        measure.build()
+    incidents = [outage()] if args.size >= 1 and not args.no_outage else []
     incidents += [drawn(args.seed + number, args.size) for number in range(args.incidents)]
     costs: dict[str, list[float]] = {command: [] for command in args.commands}
-    print(f"| Incident | `sim`, s | {' | '.join(costs)} | The truth and the fit's ranges |")
+    print(f"| Incident | `sim`, s | {' | '.join(costs)} | Answers |")
     print(f"|---|--:|{'--:|' * len(costs)}---|")
     for incident in incidents:
         with tempfile.TemporaryDirectory() as name:
-            folder, ranges = Path(name), ""
+            folder, answers = (args.out or Path(name)) / incident.name, []
+            folder.mkdir(parents=True)
             (folder / "truth.toml").write_text(incident.scenario)
             one = cpu_s(folder, "sim", "truth.toml", "--seeds=1", "--out=sim")
             for command, all_costs in costs.items():
-                if command == "fit":
-                    cost, ranges = fit(folder, incident)
-                else:
-                    cost = cpu_s(folder, command, "truth.toml", f"--out={command}")
+                cost, said = answer(folder, incident, command)
                 all_costs.append(cost / one)
+                answers.append(f"{command}: {said}")
         cells = " | ".join(f"{it[-1]:.0f}" for it in costs.values())
-        print(f"| {incident.name} | {one:.1f} | {cells} | {ranges} |", flush=True)
+        print(f"| {incident.name} | {one:.1f} | {cells} | {'. '.join(answers)} |", flush=True)
     for label, summary in (("median", statistics.median), ("greatest", max)):
         print(f"| {label} | | {' | '.join(f'{summary(it):.0f}' for it in costs.values())} | |")
 

@@ -33,6 +33,9 @@ pub struct Args {
     /// Try only the usual values of each mitigation, which is quicker
     #[arg(long)]
     no_tune: bool,
+    /// Search a large system as it is, not on a smaller copy, which takes far longer
+    #[arg(long)]
+    full_size: bool,
     /// Print the other tables too, with all that was tried
     #[arg(long)]
     details: bool,
@@ -48,6 +51,7 @@ pub fn main(args: &Args) -> CommandResult {
         keep: args.keep.clone(),
         tuning: if args.no_tune { Tuning::UsualValues } else { Tuning::Tuned },
         seeds: args.seeds,
+        full_size: args.full_size,
     };
     let name = format!("{}-advice", resolved.scenario.name);
     let folder = StudyFolder::claim(args.out.as_deref(), &name, CSV)?;

@@ -5,7 +5,7 @@ use super::document::{Block, Document, Statement};
 use super::grid::Grid;
 use super::sentences::{self, capitalised};
 use super::snippet::{Snippet, snippets};
-use super::words::{list, whole_list};
+use super::words::{list, name, whole_list};
 use crate::metrics::Run;
 use crate::scenario::Setting;
 use crate::study::advice::{Advice, Change, WorkingRange};
@@ -40,19 +40,27 @@ pub fn document(advice: &Advice, outline: fn(&Run, &Comparison, &Verdict) -> Doc
             add(&mut page, RESULT, [next.into()]);
         }
         [first, others @ ..] => {
+            let settings_of = |at: usize| {
+                settings::by_table(&run.variants[0].scenario, &run.variants[at].scenario).join("; ")
+            };
             if let Some(best) = page.answer.iter_mut().find(|it| [BEST, AHEAD].contains(&it.label))
             {
-                best.sentences.insert(0, format!("{}.", capitalised(&what(&first.change))));
+                // A run's headline may leave settings out, and here they are the answer.
+                let headline = [
+                    format!("{}.", capitalised(&what(&first.change))),
+                    format!("{}: {}", name(&run.variants[1].name), settings_of(1)),
+                ];
+                best.sentences.splice(..1, headline);
             }
             add(&mut page, "Range", first.ranges.iter().map(range));
             add(&mut page, "Quiet", advice.quiet_day.iter().map(quiet_day));
-            for (other, variant) in others.iter().zip(&run.variants[2..]) {
-                let settings = settings::by_table(&run.variants[0].scenario, &variant.scenario);
-                add(
-                    &mut page,
-                    "Or",
-                    [format!("On the server alone, {}.", what(&other.change)), settings.join("; ")],
-                );
+            for (other, at) in others.iter().zip(2..) {
+                let terms = match first.change.adds_capacity() {
+                    true => "With no more capacity",
+                    false => "On the server alone",
+                };
+                let sentences = [format!("{terms}, {}.", what(&other.change)), settings_of(at)];
+                insert(&mut page, Statement::new("Or", sentences).keeping(usize::MAX));
             }
         }
     }
@@ -77,18 +85,23 @@ pub fn document(advice: &Advice, outline: fn(&Run, &Comparison, &Verdict) -> Doc
     page
 }
 
-/// Puts sentences first under their label. A new label goes before the notes.
+/// Puts sentences first under their label.
 fn add(page: &mut Document, label: &'static str, sentences: impl IntoIterator<Item = String>) {
     let mut new = Statement::new(label, sentences);
     if let Some(old) = page.answer.iter_mut().find(|it| it.label == label) {
         old.sentences.splice(..0, new.sentences.drain(..));
     }
+    insert(page, new);
+}
+
+/// Before the notes.
+fn insert(page: &mut Document, new: Statement) {
     let place = page.answer.iter().position(|it| it.label == NOTE).unwrap_or(page.answer.len());
     page.answer.splice(place..place, Some(new).filter(|it| !it.sentences.is_empty()));
 }
 
 pub(super) fn what(change: &Change) -> String {
-    Vec::from_iter(change.0.iter().map(|it| it.what)).join("; and ")
+    distinct(change.0.iter().map(|it| it.what.into())).join("; and ")
 }
 
 fn nothing_helps(advice: &Advice) -> Statement {

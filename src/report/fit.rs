@@ -34,6 +34,7 @@ fn answer(fit: &Fit) -> Vec<Statement> {
         }
         Conclusion::Fits => vec![
             result("The model fits what was observed."),
+            Statement::new("Doubt", fit.hidden_miss.map(too_few_calls)),
             Statement::new("Luck", fit.luck.map(luck)),
             Statement::new("Open", doubts(&fit.estimates)).keeping(2),
             Statement::new("Best", agreement(&fit.rankings)),
@@ -50,6 +51,13 @@ fn miss(miss: &Miss, fit: &Fit) -> String {
     let value = |value| observed::value(miss.column, value);
     let model = miss.model.map_or(String::new(), |it| format!(", and the model has {}", value(it)));
     format!("{when}, `{}` was {}{model}.", miss.column.name(), value(miss.observed))
+}
+
+fn too_few_calls(hidden: f64) -> String {
+    format!(
+        "The data have too few calls to rule out a wrong model: chance would hide a brief miss of {}.",
+        words::share(hidden.min(1.0))
+    )
 }
 
 fn luck(Luck { alike, seeds, .. }: Luck) -> String {

@@ -64,6 +64,11 @@ impl<'a> Runs<'a> {
         Self { run: experiment.variant.empty_run(), experiment, weight: 1 }
     }
 
+    pub fn rename(&mut self, name: String) {
+        self.experiment = self.experiment.clone().named(name);
+        self.run.name.clone_from(&self.experiment.variant.name);
+    }
+
     pub fn extend_to(&mut self, seeds: u64, runner: &mut StudyRunner) -> Result<(), StudyError> {
         let jobs = Vec::from_iter(Job::each(
             &self.experiment.variant,

@@ -17,7 +17,6 @@ const LEAST_RATE: f64 = 40.0;
 const LEAST_CALLS: f64 = 20_000.0;
 /// A smaller gain is not worth the risk and the check.
 const LEAST_DIVISOR: u32 = 4;
-const MOST_DIVISOR: f64 = 1000.0;
 /// The share by which rounding may change a cap, a pool or the like.
 const MOST_ROUNDING: f64 = 0.25;
 /// The stretches over which two runs are compared, and the share by which they may differ.
@@ -32,12 +31,13 @@ pub struct Scale(pub u32);
 
 impl Scale {
     pub const FULL: Self = Self(1);
+    pub const SMALLEST: Self = Self(1000);
 
     /// The copies worth trying, the smallest first. Each has at least twice the calls of the last.
-    pub fn ladder(variant: &Variant) -> Vec<Self> {
+    pub fn ladder(variant: &Variant, smallest: Self) -> Vec<Self> {
         let calls = nominal_calls(variant);
         let by_rate = calls / variant.plan.duration.secs() / LEAST_RATE;
-        let mut most = by_rate.min(calls / LEAST_CALLS).min(MOST_DIVISOR) as u32;
+        let mut most = by_rate.min(calls / LEAST_CALLS).min(smallest.0.into()) as u32;
         let mut ladder = Vec::new();
         while most >= LEAST_DIVISOR {
             let near = (most * 2 / 3).max(LEAST_DIVISOR)..=most;
@@ -52,7 +52,12 @@ impl Scale {
 
     /// The smallest copy that behaves like `real`, a series of this variant at full size. It is
     /// [`Self::FULL`] if none does, or the system is small already.
-    pub fn checked(variant: &Variant, real: &Series, runner: &mut StudyRunner) -> Self {
+    pub fn checked(
+        variant: &Variant,
+        smallest: Self,
+        real: &Series,
+        runner: &mut StudyRunner,
+    ) -> Self {
         let real = course(real, &variant.plan, Self::FULL);
         let is_alike = |scale: &Self| {
             let copy = scale.copy(variant);
@@ -63,7 +68,7 @@ impl Scale {
                 runner.measure(&trials, 0.0, |it, record| course(&record.series, &it.plan, *scale));
             courses.iter().flatten().any(|copy| real.iter().zip(copy).all(|it| agree(it.0, it.1)))
         };
-        Self::ladder(variant).into_iter().find(is_alike).unwrap_or(Self::FULL)
+        Self::ladder(variant, smallest).into_iter().find(is_alike).unwrap_or(Self::FULL)
     }
 
     /// Its counts are the real ones divided by the scale, and its shares and times about the same.

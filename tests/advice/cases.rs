@@ -158,6 +158,23 @@ fn workers_against_a_limit_on_tokens_get_a_number_or_a_pace() {
     let is_pace = |path: &String| path.ends_with(".count") || path.contains("throttle");
     assert!(advised.changed(1).iter().any(is_pace), "{}", advised.said);
     assert!(advised.figure(1, "success_share") > 0.98 && advised.figure(1, "goodput_per_s") > 18.0);
+    assert!(!advised.said.contains("and more"), "{}", advised.said);
+}
+
+/// Four calls in ten never touch `db`, and fail only because its callers hold every worker. So the
+/// stall of 30 s need fail no more than three calls in ten. `db` itself sees only four requests.
+#[test]
+fn a_stalled_dependency_is_kept_from_holding_every_worker() {
+    let text = r#"
+        duration = "60s"
+        clients.app = { arrival = "poisson", rate = "90/s", timeout = "2s" }
+        backend = { workers = 4, queue = 200, service = "10ms", uses.db.share = "60%" }
+        services.db = { workers = 1, service = "exp(7ms)" }
+        events.fault = { at = "5s", for = "30s", set.services.db.stalled = true }
+    "#;
+    let advised = Advised::of(text, "--keep clients --seeds 3");
+    assert!(advised.changed(1).iter().all(|path| !path.ends_with("workers")), "{}", advised.said);
+    assert!(advised.figure(1, "success_share") > 0.68, "{}", advised.said);
 }
 
 /// 1,200 handshakes take auth 24 s, so nobody need wait if they come no faster than that.

@@ -40,6 +40,19 @@ fn whatever_bounds_the_real_system_bounds_the_copy_alike() {
     }
 }
 
+/// The copy's one `db` worker is five times as slow, and holds the backend's for that much longer.
+#[test]
+fn workers_that_wait_for_a_small_service_serve_as_many_calls() {
+    let text = r#"
+        duration = "20s"
+        clients.app = { arrival = "poisson", rate = "3000/s" }
+        backend = { count = 12, workers = 2, queue = 20, service = "10ms", uses.db = {} }
+        services.db = { workers = 4, service = "1ms" }
+    "#;
+    let [real, copy] = both(&variant(text, &[]), "succeeded");
+    assert!((copy / real - 1.0).abs() < 0.1, "{real} and {copy}");
+}
+
 #[test]
 fn a_skewed_cache_misses_as_often() {
     let [real, copy] = both(&variant(SYSTEM, &[]), "cache_misses");
@@ -52,7 +65,7 @@ fn a_copy_is_taken_only_if_it_behaves_like_the_real_system() {
     let scale = |more: &[&str]| {
         let real = variant(SYSTEM, &[&["duration=80s"], more].concat());
         let mut runner = StudyRunner::new(1, &stop, |_| ());
-        Scale::checked(&real, &simulate(&real, 1).series, &mut runner)
+        Scale::checked(&real, Scale::SMALLEST, &simulate(&real, 1).series, &mut runner)
     };
     assert!(scale(&[]).0 >= 5);
     // One worker must be made slower, and then no longer beats this timeout.

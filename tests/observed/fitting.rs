@@ -89,6 +89,14 @@ fn a_model_of_the_wrong_shape_fits_nothing() {
     assert!(fitted.contains("Nothing in these ranges fits"));
 }
 
+/// An eighth of the run has about 40 calls, and four standard deviations of that are 63% of it.
+#[test]
+fn a_fit_to_few_calls_says_that_a_wrong_model_could_pass() {
+    let folder = incident("--set clients.app.rate=12/s", "");
+    let told = said(&folder, &format!("{FIT} --effort 0.2 --out fit"), 0);
+    assert!(told.contains("too few calls"), "{told}");
+}
+
 /// The stack took 80 calls a second and was locked from 20 s. It never recovered, so its graphs
 /// cannot show when the lock ended.
 #[test]
@@ -126,6 +134,7 @@ fn the_start_of_a_real_outage_is_found_to_within_two_steps() {
     );
     let rows = estimates(&folder);
     assert!(holds(&rows[0], 20.0) && holds(&rows[1], 8.0), "{told}");
+    assert!(!told.contains("too few calls"), "{told}");
     assert!(!holds(&rows[0], 18.0) && !holds(&rows[0], 22.0), "{told}");
 }
 

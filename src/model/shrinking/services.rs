@@ -75,18 +75,28 @@ pub fn shrink(
     rounding: &Rounding,
 ) {
     let (real, high_cost) = (times_held(settings), settings.high_cost());
-    for (service, merged) in settings.services.iter_mut().zip(merged) {
-        let waits = service.fleet.work.holds_worker && !service.uses.is_empty();
-        let exact = f64::from(service.fleet.workers.0) * f64::from(*merged) / divisor;
-        shrink_fleet(&mut service.fleet, *merged, divisor / f64::from(*merged));
-        // A slower worker makes up for rounding in its own work, but not in its waiting.
-        if let Some(workers) = service.fleet.workers.limit().filter(|_| waits) {
-            rounding.note(exact, workers.into());
-        }
-    }
     // By Little's law, what stays longer takes more places.
     let ratio = |(copy, real): (f64, &f64)| if *real > 0.0 { copy / real } else { 1.0 };
-    let slower: Vec<f64> = times_held(settings).into_iter().zip(&real).map(ratio).collect();
+    let times_slower = |settings: &Settings| -> Vec<f64> {
+        times_held(settings).into_iter().zip(&real).map(ratio).collect()
+    };
+    for at in settings.callees_first().unwrap_or_default() {
+        let ServiceSpec { fleet, uses, .. } = &settings.services[at];
+        let each = divisor / f64::from(merged[at]);
+        if !fleet.work.holds_worker || uses.is_empty() || fleet.workers.limit().is_none() {
+            shrink_fleet(&mut settings.services[at].fleet, merged[at], each, 1.0);
+            continue;
+        }
+        // What it waits for may have been made slower, and holds its workers for longer.
+        let (exact, longer) = (f64::from(fleet.workers.0) / each, times_slower(settings)[at]);
+        shrink_fleet(&mut settings.services[at].fleet, merged[at], each, longer);
+        // A slower worker makes up for rounding in its own work, but not in its waiting. How much
+        // of that a cache's misses cause is not known.
+        let fleet = &settings.services[at].fleet;
+        let due = if fleet.cache.is_some() { longer } else { times_slower(settings)[at] };
+        rounding.note(exact * due, fleet.workers.0.into());
+    }
+    let slower = times_slower(settings);
     for ((service, merged), own) in settings.services.iter_mut().zip(merged).zip(&slower) {
         let divisors = Divisors { shared: divisor, each: divisor / f64::from(*merged) };
         let balancer = &mut service.balancer;
@@ -125,20 +135,20 @@ pub fn shrink(
     }
 }
 
-/// `each` divides what one instance has.
-fn shrink_fleet(fleet: &mut FleetSpec, merged: u32, each: f64) {
+/// `each` divides what one instance has, and a request holds a worker `longer` times as long.
+fn shrink_fleet(fleet: &mut FleetSpec, merged: u32, each: f64, longer: f64) {
     for instances in [&mut fleet.count, &mut fleet.down, &mut fleet.degraded.count] {
         *instances /= merged;
     }
-    let workers = count(fleet.workers.0, each);
+    let workers = count(fleet.workers.0, each / longer);
     let slower = match fleet.workers.limit() {
-        Some(real @ 1..) => f64::from(workers) * each / f64::from(real),
+        Some(real @ 1..) => f64::from(workers) * each / longer / f64::from(real),
         _ => 1.0,
     };
     fleet.workers.0 = workers;
     for work in std::iter::once(&mut fleet.work).chain(&mut fleet.work_by_kind) {
         work.slowdown *= slower;
-        work.contention = work.contention.scaled(each / slower);
+        work.contention = work.contention.scaled(each / longer / slower);
     }
     fleet.refusal_cost = fleet.refusal_cost.scaled(slower);
     fleet.queue.places.0 = count(fleet.queue.places.0, each);

@@ -16,6 +16,7 @@ pub(super) use self::stand_in::{CHEAP, StandIn};
 pub(super) use self::trials::Trials;
 use super::experiment::{Experiment, Runs};
 use super::mitigations::Mitigation;
+use super::smaller::Scale;
 use super::{StudyError, StudyInput, StudyRunner};
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Better, Harm, Metric, Run, RunInfo, Unit, Visibility, mean};
@@ -25,8 +26,12 @@ use crate::scenario::{Setting, Variant};
 const FEWEST_SEEDS: u64 = 3;
 const USUAL_SEEDS: u64 = 12;
 const MOST_SEEDS: u64 = 48;
+/// Most of a copy's bad luck would not befall the real system.
+const SEEDS_ON_A_COPY: u64 = 4;
 /// At full size, advice should remove this share of what it removed on a smaller copy.
 const KEPT_PROMISE: f64 = 0.85;
+/// A change that removes this share of what another does is about as good.
+const AS_GOOD: f64 = 0.9;
 
 #[derive(Debug)]
 pub struct Question {
@@ -36,13 +41,15 @@ pub struct Question {
     pub tuning: Tuning,
     /// The seeds that confirm the advice. By default, as many as are cheap.
     pub seeds: Option<u32>,
+    /// Whether a large system too is searched as it is, and not on a smaller copy.
+    pub full_size: bool,
 }
 
 #[derive(Debug)]
 pub struct Advice {
     /// The baseline, and then each pick. In a search that was stopped, only the baseline.
     pub run: Run,
-    /// The advice and then, if that needs the clients, the best change to the server alone.
+    /// The advice and then, if that needs the clients or more capacity, the best that needs neither.
     pub picks: Vec<Pick>,
     /// False if nearly every call is on time as it is. Nothing is tried then.
     pub is_troubled: bool,
@@ -79,6 +86,9 @@ impl Advice {
         runner.plan(25);
         finalists[0].extend_to(1, runner)?;
         let mut stand_in = StandIn::of(&finalists[0], runner)?;
+        if question.full_size {
+            stand_in.scale = Scale::FULL;
+        }
         let mut found = Found::on(&stand_in, &mut finalists, ownership, question, runner)?;
         if let Some(larger) = stand_in.larger().filter(|_| found.has_misled && !runner.is_stopped())
         {
@@ -127,20 +137,20 @@ impl Found {
         let (work, weight) = (finalists[0].work()?, stand_in.saving() as usize);
         let seeds = question.seeds.map_or(affordable_seeds(work), u64::from);
         runner.plan(USUAL_TRIALS + 3 * weight * seeds as usize);
-        let trials = Trials::new(stand_in.clone(), affordable_seeds(stand_in.work()), runner);
+        let most = if stand_in.scale == Scale::FULL { USUAL_SEEDS } else { SEEDS_ON_A_COPY };
+        let trials =
+            Trials::new(stand_in.clone(), affordable_seeds(stand_in.work()).min(most), runner);
         let is_troubled = trials.is_troubled();
         let mut search = Search { trials, ownership, tuning: question.tuning };
         let mut picks = Vec::from_iter(is_troubled.then(|| search.recommend()).flatten());
-        if picks.iter().any(|pick| pick.change.needs_clients()) {
+        if picks.iter().any(|pick| pick.change.needs_clients() || pick.change.adds_capacity()) {
             picks.extend(search.recommend_for_server());
         }
         let tried = search.trials.changes().flat_map(|change| change.0.clone()).collect();
 
         finalists.truncate(1);
         for pick in &picks {
-            let is_taken = finalists[1..].iter().any(|it| it.run.name == pick.change.name());
-            let name = pick.change.name() + if is_taken { "-at-server" } else { "" };
-            finalists.push(Runs::of(stand_in.full.with(&pick.change.settings())?.named(name)));
+            finalists.push(Runs::of(stand_in.full.with(&pick.change.settings())?));
         }
         finalists.iter_mut().for_each(|it| it.weight = weight);
         let quiet_day = 2 * FEWEST_SEEDS as usize * stand_in.scale.0 as usize;
@@ -152,16 +162,27 @@ impl Found {
             dropped.contains(&1) || 1.0 - harms[1] / harms[0] < KEPT_PROMISE * pick.promise
         };
         let has_misled = picks.first().is_some_and(falls_short);
-        // The clients need not change if the server alone turns out to do as well.
+        // Neither the clients nor the capacity need change if the rest does about as well.
+        let is_as_good = |harm: &f64| harms[0] - harm >= AS_GOOD * (harms[0] - harms[1]);
+        let is_level = |harm: &f64| *harm <= harms[1] || !Harm::gap_matters(*harm, harms[1]);
         if dropped.is_empty()
             && !runner.is_stopped()
-            && harms.get(2).is_some_and(|it| *it <= harms[1])
+            && harms.get(2).is_some_and(|it| is_as_good(it) && is_level(it))
         {
             dropped.push(1);
         }
         for at in dropped.into_iter().rev() {
             finalists.remove(at);
             picks.remove(at - 1);
+        }
+        for (at, (pick, otherwise)) in picks.iter().zip(["advised", "alternative"]).enumerate() {
+            // Several names together are too long for a table.
+            let is_taken = |name| finalists[1..=at].iter().any(|it| it.run.name == name);
+            let name = match &pick.change.0[..] {
+                [only] if !is_taken(only.name) => only.name,
+                _ => otherwise,
+            };
+            finalists[at + 1].rename(name.into());
         }
         Ok(Self { picks, tried, is_troubled, has_misled })
     }

@@ -12,6 +12,9 @@ use crate::units::Nanos;
 
 /// The work of a trial that is cheap enough to search with, in attempts.
 pub(in crate::study) const CHEAP: u64 = 150_000;
+/// A trial is at least so many times cheaper than the real run. The fewer workers a copy has, the
+/// more calls a short queue or a small pool loses by chance, so it is no smaller than it must be.
+const LEAST_SAVING: f64 = 130.0;
 /// A shortened run goes on for at least this long after its last change.
 const AFTERMATH: Nanos = Nanos::from_secs(180);
 /// The share of the run by which a deploy that was made slower must have ended.
@@ -27,6 +30,7 @@ pub(in crate::study) struct StandIn<'a> {
     pub shortening: Vec<Setting>,
     kept: f64,
     real_work: u64,
+    real_harm: f64,
 }
 
 impl<'a> StandIn<'a> {
@@ -44,17 +48,19 @@ impl<'a> StandIn<'a> {
                 true => (shortening, end.secs() / duration.secs()),
                 false => (Vec::new(), 1.0),
             };
+        let saving = LEAST_SAVING.max(real.work()? as f64 / CHEAP as f64);
+        let smallest = Scale(Scale::SMALLEST.0.min((saving * kept) as u32));
         let scale = if is_costly {
-            Scale::checked(&full.variant, &real.run.series, runner)
+            Scale::checked(&full.variant, smallest, &real.run.series, runner)
         } else {
             Scale::FULL
         };
-        Ok(Self { full, scale, shortening, kept, real_work: real.work()? })
+        Ok(Self { full, scale, shortening, kept, real_work: real.work()?, real_harm: real.harm() })
     }
 
     /// The next larger copy, short of the real thing.
     pub fn larger(&self) -> Option<Self> {
-        let scale = Scale::ladder(&self.full.variant).into_iter().find(|it| it.0 < self.scale.0)?;
+        let scale = *Scale::ladder(&self.full.variant, Scale(self.scale.0 / 2)).first()?;
         Some(Self { scale, ..self.clone() })
     }
 
@@ -82,6 +88,12 @@ impl<'a> StandIn<'a> {
         let expect =
             real.expect.into_iter().filter(|it| self.scale == Scale::FULL || !is_of_size(it));
         Some(Variant { expect: expect.collect(), ..copy })
+    }
+
+    /// The most harm that a change may be credited with removing. Chance can tip a copy into a
+    /// collapse that the real system is spared.
+    pub fn most_harm(&self) -> f64 {
+        if self.scale == Scale::FULL { f64::INFINITY } else { self.real_harm }
     }
 
     /// The harm of the whole run, if it goes on as a trial ends.

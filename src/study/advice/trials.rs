@@ -75,6 +75,7 @@ impl<'a, 'r> Trials<'a, 'r> {
         all.add([Change::default()], all.seeds());
         let mut pairs: Vec<_> = all.entries[BASELINE].scores.drain(..).zip(all.rounds).collect();
         pairs.sort_by(|a, b| b.0.harm.total_cmp(&a.0.harm));
+        pairs.iter_mut().for_each(|it| it.0.harm = it.0.harm.min(all.stand_in.most_harm()));
         (all.entries[BASELINE].scores, all.rounds) = pairs.into_iter().unzip();
         all
     }

@@ -61,6 +61,8 @@ impl Audit {
             if is_down && outcomes.len() < with_limits {
                 (outcome.survives, outcome.safe_load) =
                     (auditor.survives(fault)?, auditor.safe_load(fault)?);
+            }
+            if is_down {
                 let mut known = Vec::from_iter(outcomes.iter().filter_map(|it| it.cure.clone()));
                 known.dedup();
                 outcome.cure = auditor.first_cure(&runs, known)?;

@@ -15,7 +15,7 @@ const AS_GOOD: f64 = 1.02;
 /// A seed this many times as far as the nearest took another course, as when one run collapses and
 /// the next does not. A graph that follows each in turn is like neither.
 const OTHER_COURSE: f64 = 2.0;
-/// Courses that differ by less than this distance are not worth telling the user apart.
+/// So did one that is further by this distance. With few calls, chance alone makes the nearest far.
 const FAR_APART: f64 = 0.3;
 
 /// Under the best values, only some seeds take the course that was observed.
@@ -54,7 +54,7 @@ impl Finalist {
     pub fn luck(&self) -> Option<Luck> {
         let distances = || self.trials.iter().take(SEEDS as usize).map(|it| it.distance);
         let least = distances().fold(f64::INFINITY, f64::min);
-        let is_alike = |distance: &f64| *distance <= (OTHER_COURSE * least).max(least + FAR_APART);
+        let is_alike = |distance: &f64| *distance <= least + FAR_APART;
         let alike = distances().filter(is_alike).count();
         let first = distances().position(|it| is_alike(&it))? as u64;
         (2 * alike <= SEEDS as usize || first > 0).then_some(Luck {
@@ -81,7 +81,7 @@ pub fn missed_by<'a>(
     seeds: impl Iterator<Item = &'a Trial> + Clone,
 ) -> Vec<Stretch> {
     let least = seeds.clone().map(|it| it.distance).fold(f64::INFINITY, f64::min);
-    let alike = seeds.filter(|it| it.distance <= OTHER_COURSE * least);
+    let alike = seeds.filter(|it| it.distance <= (OTHER_COURSE * least).min(least + FAR_APART));
     missed(target, &target.curve, &Vec::from_iter(alike.map(|it| &it.curve)))
 }
 

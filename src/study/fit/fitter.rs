@@ -44,14 +44,17 @@ pub struct Judged {
 }
 
 /// `None` if nothing could be simulated, or it was stopped at once.
-pub fn fit<'a>(question: &'a Question<'a>, runner: &mut StudyRunner) -> Option<Outcome> {
-    let target = Target::new(&question.variants[0].observed, question.tolerance);
-    let mut trials = Trials::new(question, &target, runner);
+pub fn fit<'a>(
+    question: &'a Question<'a>,
+    target: &'a Target<'a>,
+    runner: &mut StudyRunner,
+) -> Option<Outcome> {
+    let mut trials = Trials::new(question, target, runner);
     let round = ((50 + 20 * question.unknowns.len()) as f64 * question.effort) as usize;
     let mut so_far = None;
     for scale in question.copies().into_iter().chain([Scale::FULL]) {
         trials.scale = scale;
-        let mut search = Search::new(question, &target, round.max(LEAST_ROUND));
+        let mut search = Search::new(question, target, round.max(LEAST_ROUND));
         let found = look(&mut search, &mut trials);
         let answer = found.as_ref().and_then(|found| match scale {
             Scale::FULL => {

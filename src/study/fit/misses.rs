@@ -19,6 +19,7 @@ struct Allowance {
 const BRIEF: usize = 8;
 const FOR_BRIEF: Allowance = Allowance { tolerances: 3.0, deviations: 4.0 };
 const FOR_LONG: Allowance = Allowance { tolerances: 1.0, deviations: 2.0 };
+const GROSS: f64 = 0.4;
 
 /// The worst missed stretch of one observed series.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +34,19 @@ pub fn missed(target: &Target, graph: &Curve, simulations: &[&Curve]) -> Vec<Str
         Some(Stretch { series, points: part.points(worst(part, &graph[series], &own)?) })
     };
     target.parts.iter().enumerate().filter_map(of).collect()
+}
+
+/// The share by which a brief stretch could be off and pass as chance, if that is a gross miss in
+/// every count that was observed.
+pub fn hidden_by_chance(target: &Target) -> Option<f64> {
+    let of = |(part, values): (&Part, &Vec<f32>)| {
+        let (column, level) = (part.observed.column, Means::of(values).over(0..values.len()));
+        let by_chance = part.chance(level, 0..values.len().div_ceil(BRIEF));
+        (!column.is_latency() && !column.is_level() && level > 0.0)
+            .then(|| FOR_BRIEF.deviations * by_chance / level)
+    };
+    let least = target.parts.iter().zip(&target.curve).filter_map(of).reduce(f64::min);
+    least.filter(|share| *share > GROSS)
 }
 
 fn worst(part: &Part, graph: &[f32], simulations: &[Means]) -> Option<Range<usize>> {

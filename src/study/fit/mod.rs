@@ -13,6 +13,7 @@ mod search;
 mod trials;
 mod unknown;
 
+use self::curve::Target;
 pub(crate) use self::finalists::Luck;
 use self::fitter::{Judged, Outcome};
 use self::misses::Stretch;
@@ -97,6 +98,8 @@ pub struct Fit {
     pub run: Option<Run>,
     /// Where there is any, the run begins with a seed that takes the observed course.
     pub luck: Option<Luck>,
+    /// With few calls, the share by which the model could be off for a while and still fit.
+    pub hidden_miss: Option<f64>,
     /// Under the best fit, and then under those at the ends of each range.
     pub rankings: Vec<Ranking>,
     /// Each set of values that was tried, its distance, and whether it fits.
@@ -146,7 +149,8 @@ impl<'a> Question<'a> {
 
     /// `empty` says what is run. `None` if it was stopped before any result.
     pub fn answer(&self, empty: &Run, runner: &mut StudyRunner) -> Result<Option<Fit>, StudyError> {
-        let Some(outcome) = fitter::fit(self, runner) else {
+        let target = Target::new(&self.variants[0].observed, self.tolerance);
+        let Some(outcome) = fitter::fit(self, &target, runner) else {
             return if runner.is_stopped() { Ok(None) } else { Err(StudyError::NothingRuns) };
         };
         let Outcome { best, mut judged, candidates, scale, simulations } = outcome;
@@ -189,6 +193,7 @@ impl<'a> Question<'a> {
             scenario: self.scenario_at(&best)?,
             run,
             luck,
+            hidden_miss: misses::hidden_by_chance(&target),
             rankings,
             candidates: candidates.collect(),
             trials: simulations,
@@ -253,7 +258,10 @@ impl<'a> Question<'a> {
         });
         let ends: Vec<Variant> = ends.filter_map(|it| self.variant_at(&it)).collect();
         let is_shown = self.variants[0].observed.iter().all(|it| Scale::shows(it.column));
-        let ladder = self.variant_at(&middle).filter(|_| is_shown).map(|it| Scale::ladder(&it));
+        let ladder = self
+            .variant_at(&middle)
+            .filter(|_| is_shown)
+            .map(|it| Scale::ladder(&it, Scale::SMALLEST));
         ladder.into_iter().flatten().filter(|scale| ends.iter().all(|it| scale.suits(it))).collect()
     }
 

@@ -59,7 +59,7 @@ pub(super) fn declared(seen: &Evidence) -> Vec<Declaration> {
         let may_hold = (is_faulted || edge.pool.limit().is_some()) && seen.is_troubled(from);
         let is_failing =
             (stats.tally.failed() + stats.lost()) as f64 > SOME_FAILURES * stats.tally.calls as f64;
-        if may_hold || is_failing || seen.is_troubled(edge.to) {
+        if may_hold || is_failing || seen.leads_to_trouble(edge.to) {
             all.extend(on_edge(seen, from, edge, stats));
         }
     }
@@ -274,11 +274,17 @@ fn on_edge(
     let small_pool = |declaration: Declaration| {
         declaration.tune("pool", Count, &[1.0 + usual + 2.0 * usual.sqrt()], usual..=own - 1.0)
     };
-    let bulkhead = caller.declare("bulkhead", "limit the calls at once, and fail the rest soon");
+    let bulkhead = |wait: Nanos| {
+        let declaration =
+            caller.declare("bulkhead", "limit the calls at once, and fail the rest soon");
+        small_pool(declaration.when(edge.pool_timeout > wait).set("pool_timeout", wait.to_string()))
+    };
     all.extend([
         caller.declare("large-pool", "allow more calls at once").raise("pool", Count, own),
         small_pool(caller.declare("small-pool", "allow fewer calls at once")),
-        small_pool(bulkhead.when(edge.pool_timeout.secs() > 0.05).set("pool_timeout", "50ms")),
+        bulkhead(Nanos::from_millis(50)),
+        // A worker is held while it waits, and a quick service has few to spare.
+        bulkhead(Nanos::from_millis(5)),
         (caller.declare("short-pool-wait", "limit the wait for a connection"))
             .when(edge.pool.limit().is_some())
             .tune("pool_timeout", Seconds, &[wait], 0.01..=0.9 * edge.pool_timeout.secs()),

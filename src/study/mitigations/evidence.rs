@@ -11,6 +11,8 @@ use crate::units::{Id, Nanos, ServiceId};
 /// A share of failures, or a wait in a queue, below these is no trouble.
 pub(super) const SOME_FAILURES: f64 = 0.001;
 const SOME_WAIT_MS: f64 = 50.0;
+/// Nor is this share of the workers' time, spent on work that nobody waits for.
+const SOME_WASTE: f64 = 0.25;
 /// The seconds that a caller with no timeout is taken to wait.
 const LONGEST_WAIT: f64 = 30.0;
 
@@ -52,14 +54,27 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn is_troubled(&self, service: ServiceId) -> bool {
-        let ServiceStats { tally, queue_p99_ms, peak_backlog, .. } = self.stats(service);
-        let mut phases = self.variant.timeline.settings();
+        let stats @ ServiceStats { tally, queue_p99_ms, peak_backlog, .. } = self.stats(service);
+        let mut phases = self.variant.timeline.settings().map(|it| &it.services[service]);
         // Where its connections land matters even if it fails no request.
         (service == self.settings.backend_id() && self.settings.has_connected_clients())
-            || phases.any(|it| it.services[service].fleet.degraded.count > 0)
+            || phases
+                .any(|it| it.fleet.degraded.count > 0 || *it != self.settings.services[service])
             || self.lost(service) as f64 > SOME_FAILURES * tally.received as f64
             || *queue_p99_ms > Some(SOME_WAIT_MS)
+            || stats.share_of_workers(stats.work.wasted).number() > Some(SOME_WASTE)
             || f64::from(*peak_backlog) > 4.0 * self.usual_load(service) / self.smaller + 10.0
+    }
+
+    /// Whether it, or anything that it depends on, is troubled.
+    pub fn leads_to_trouble(&self, service: ServiceId) -> bool {
+        let mut reached = vec![service];
+        for at in self.settings.callees_first().unwrap_or_default().into_iter().rev() {
+            if reached.contains(&at) {
+                reached.extend(self.settings.services[at].uses.iter().map(|edge| edge.to));
+            }
+        }
+        reached.into_iter().any(|it| self.is_troubled(it))
     }
 
     /// The requests that a service has in progress when all is well, by Little's law.

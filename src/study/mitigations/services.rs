@@ -35,11 +35,13 @@ fn queue(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declarati
         (wait * workers / seen.worker_time(at)).min(0.8 * (f64::from(crash_above.0) - workers));
     let (kinds, tally) = (&seen.settings.kinds, seen.stats(at).tally);
     let callers_leave = seen.stats(ServiceId::ENTRY).tally.abandoned + tally.abandoned > 0;
+    // Whoever waits at an inner service may be holding a worker further out.
+    let least = if at == seen.settings.backend_id() { 0.0 } else { workers.min(places) };
     vec![
         of_queue("short-queue", "keep the queue short, and refuse the rest").tune(
             "queue",
             Count,
-            &[places, places / 5.0],
+            &[places, places / 5.0, least],
             1.0..=0.9 * own,
         ),
         of_queue("long-queue", "let more requests wait").when(tally.refused > 0).tune(
@@ -96,10 +98,9 @@ fn fleet(seen: &Evidence, at: ServiceId, service: &ServiceSpec) -> Vec<Declarati
         declare("fewer-threads", "give each instance fewer workers")
             .when(!work.contention.is_zero())
             .tune("workers", Count, &[usual, 4.0 * usual], 1.0..=f64::from(workers.0) - 1.0),
-        // Threads that only wait cost little, but those that work need cores.
         declare("more-threads", "give each instance more workers")
             .raise("workers", Count, workers.0.into())
-            .adds_capacity(time.busy > time.blocked),
+            .adds_capacity(true),
     ];
     all.extend(seen.settings.has_connected_clients().then(|| {
         let own = service.fleet.max_connections.0.into();
