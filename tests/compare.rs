@@ -6,9 +6,9 @@ mod support;
 use std::fs;
 
 use findings::Findings;
-use herdsim::metrics::Run;
+use herdsim::metrics::{Run, VariantId};
 use herdsim::study::Comparison;
-use herdsim::study::regression::{Gate, Tolerance};
+use herdsim::study::regression::{Gate, Namesakes, Tolerance};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -225,7 +225,8 @@ fn chance_alone_fails_the_gate_under_once_in_twenty() {
     let is_alarm = |pair: &u64| {
         let variants = vec![of_three_seeds(2 * pair), of_three_seeds(2 * pair + 1)];
         let run = Run { info: template.info.clone(), variants };
-        let gate = Gate::judge(&run, &Comparison::of(&run), &[(0, 1)], &[Tolerance::All(0.0)]);
+        let pair = Namesakes { earlier: VariantId::BASELINE, later: VariantId(1) };
+        let gate = Gate::judge(&run, &Comparison::of(&run), &[pair], &[Tolerance::All(0.0)]);
         !gate.unwrap().regressions.is_empty()
     };
     assert!((0..200).filter(is_alarm).count() < 10);

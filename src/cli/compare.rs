@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::common::{ScreenArgs, StudyFolder};
 use super::exit::{BadInput, CommandResult, Exit, notify};
-use crate::metrics::{Engine, Run, RunInfo};
+use crate::metrics::{Engine, Run, RunInfo, VariantId};
 use crate::report::document::HTML;
 use crate::report::format::{self, Format, Results};
 use crate::report::{answer, page, regression};
 use crate::results;
 use crate::scenario::bounds;
 use crate::study::finding::Finding;
-use crate::study::regression::{Gate, Tolerance};
+use crate::study::regression::{Gate, Namesakes, Tolerance};
 use crate::units::text::printable;
 
 /// Put saved runs side by side, live or simulated, with the settings that differ
@@ -84,11 +84,15 @@ pub fn main(args: &Args) -> CommandResult {
 }
 
 /// Each variant of the first run with each later one of its name, by their places among all.
-fn namesakes(runs: &[Run]) -> Vec<(usize, usize)> {
+fn namesakes(runs: &[Run]) -> Vec<Namesakes> {
     let all = runs.iter().flat_map(|run| &run.variants).enumerate();
     let first = |name: &str| runs[0].variants.iter().position(|variant| variant.name == name);
     let later = all.skip(runs[0].variants.len());
-    later.filter_map(|(place, variant)| Some((first(&variant.name)?, place))).collect()
+    later
+        .filter_map(|(place, variant)| {
+            Some(Namesakes { earlier: VariantId(first(&variant.name)?), later: VariantId(place) })
+        })
+        .collect()
 }
 
 fn keep_only(runs: &mut [Run], names: &[String]) -> Result<(), BadInput> {

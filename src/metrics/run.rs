@@ -159,8 +159,8 @@ impl Run {
             .flat_map(|variant| variant.trials.iter().map(move |trial| (variant, trial)))
     }
 
-    /// If any variant's backend has dependencies, those whose services were recorded, by place.
-    pub fn with_services(&self) -> impl Iterator<Item = (usize, &VariantRun)> {
+    /// If any variant's backend has dependencies, those whose services were recorded.
+    pub fn with_services(&self) -> impl Iterator<Item = (VariantId, &VariantRun)> {
         let any = self.variants.iter().any(|variant| variant.plan.graph.has_dependencies());
         let is_recorded = |it: &VariantRun| {
             it.trials
@@ -168,7 +168,7 @@ impl Run {
                 .flat_map(|trial| &trial.server)
                 .any(|server| !server.services.is_empty())
         };
-        self.variants.iter().enumerate().filter(move |it| any && is_recorded(it.1))
+        VariantId::enumerate(&self.variants).filter(move |it| any && is_recorded(it.1))
     }
 
     /// Gives whatever still has no `within` the default for this idle latency.

@@ -6,7 +6,7 @@ use super::grid::Grid;
 use super::sentences::{self, capitalised};
 use super::snippet::{Snippet, snippets};
 use super::words::{list, name, whole_list};
-use crate::metrics::Run;
+use crate::metrics::{Run, VariantId};
 use crate::scenario::Setting;
 use crate::study::advice::{Advice, Change, WorkingRange};
 use crate::study::mitigations::Mitigation;
@@ -19,7 +19,7 @@ pub const SCENARIO: &str = "advised.toml";
 /// `outline` is that of any run: its screen with the other tables, or its whole report.
 pub fn document(advice: &Advice, outline: fn(&Run, &Comparison, &Verdict) -> Document) -> Document {
     let (run, comparison) = (&advice.run, Comparison::of_alike(&advice.run));
-    let pick = usize::from(run.variants.len() > 1);
+    let pick = VariantId(usize::from(run.variants.len() > 1));
     let mut page = outline(run, &comparison, &Verdict::for_pick(run, &comparison, pick));
     let snippets = Vec::from_iter(
         advice.variants[1..].iter().flat_map(|it| snippets(&advice.variants[0], it)),
@@ -123,7 +123,8 @@ fn range(WorkingRange { path, low, high }: &WorkingRange) -> String {
 
 /// `both` is the baseline and the advice.
 fn quiet_day(both: &Run) -> String {
-    let costs = changes::costs(both, &Comparison::of_alike(both), 1, 0);
+    let costs =
+        changes::costs(both, &Comparison::of_alike(both), VariantId(1), VariantId::BASELINE);
     match &sentences::changes(&costs, &both.variants[0].name)[..] {
         [] => "With no fault it has no clear cost.".into(),
         costs => format!("With no fault: {}", costs.join(" ")),

@@ -4,12 +4,13 @@ use super::document::Statement;
 use super::sentences::{self, capitalised};
 use super::words::{self, called, list, name};
 use super::{notes, observed, statuses};
-use crate::metrics::{Metric, Run, Scope, VariantRun};
+use crate::metrics::{Metric, Run, Scope, VariantId, VariantRun};
 use crate::study::changes::Change;
 use crate::study::finding::{Caution, Finding, Withheld};
 use crate::study::recovery::Recovery;
 use crate::study::settings;
 use crate::study::verdict::Verdict;
+use crate::units::Id;
 
 pub const BEST: &str = "Best";
 pub const AHEAD: &str = "Ahead";
@@ -72,7 +73,7 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
 
 /// For saved runs: the settings in which each differs from the baseline, but for the winner's.
 pub fn differences(run: &Run, verdict: &Verdict) -> Statement {
-    let (answer, others) = (Answer { run, verdict }, run.variants.iter().enumerate().skip(1));
+    let (answer, others) = (Answer { run, verdict }, VariantId::enumerate(&run.variants).skip(1));
     let sentence = |(_, variant): (_, &VariantRun)| match &*answer.settings(&variant.name) {
         "." if run.has_real_answers() => format!(
             "{}: no setting of the scenario. Options such as -X, -H and -d are not saved.",
@@ -169,18 +170,18 @@ impl Answer<'_> {
             .partition(|it| [Metric::Success, Metric::Stranded].contains(&it.column.metric));
         let [lost, rest] = [lost, rest].map(|gains| sentences::changes(gains, self.baseline()));
         let has_no_news = lost.is_empty() && (rest.is_empty() || first == self.baseline());
-        let mut told = match (outcome, has_no_news) {
+        let mut details = match (outcome, has_no_news) {
             (Some(outcome), true) => [vec![sentences::outcome(outcome)], rest].concat(),
             _ => Vec::from_iter(lost.into_iter().take(MOST_GAINS - 1).chain(recovery).chain(rest)),
         };
         if variants.len() > 1 {
-            told.iter_mut().take(1).for_each(|it| *it = self.with(first, it));
+            details.iter_mut().take(1).for_each(|it| *it = self.with(first, it));
         }
-        told.truncate(MOST_GAINS + 1);
+        details.truncate(MOST_GAINS + 1);
         let settings =
             variants.iter().filter(|it| variants.len() > 1 && !all_level && *it != self.baseline());
         let settings = settings.take(2).map(|it| format!("{}{}", name(it), self.settings(it)));
-        [headline].into_iter().chain(settings).chain(told).collect()
+        [headline].into_iter().chain(settings).chain(details).collect()
     }
 
     /// That is no gain, and among the costs if it is clear.
@@ -250,14 +251,14 @@ impl Answer<'_> {
             Finding::Figure { variant, column, value, baseline_value, .. }
                 if variant != self.baseline() =>
             {
-                let is_told =
+                let is_mentioned =
                     self.prices().any(|it| (&it.variant, &it.column) == (variant, column));
                 let before =
                     String::from_iter(baseline_value.map(|it| {
                         format!(" ({} with {})", words::share(it), called(self.baseline()))
                     }));
                 let sentence = capitalised(&sentences::figure(column, *value)) + &before + ".";
-                (!is_told).then(|| {
+                (!is_mentioned).then(|| {
                     if variants.len() > 1 { self.with(variant, &sentence) } else { sentence }
                 })
             }

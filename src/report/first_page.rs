@@ -7,7 +7,7 @@ use super::document::{Block, Document};
 use super::grid::Grid;
 use super::words::{self, about, list, share, whose};
 use super::{notes, sentences, summary, table};
-use crate::metrics::{EventMark, Metric, Run};
+use crate::metrics::{EventMark, Metric, Run, VariantId};
 use crate::study::verdict::Verdict;
 use crate::study::{Comparison, settings};
 
@@ -21,8 +21,9 @@ pub fn add_to(page: &mut Document, run: &Run, comparison: &Comparison, verdict: 
     page.notes.clone_from(&run.info.author_notes);
     page.happened = happened(run, verdict);
     page.blocks.push(Block::Page);
-    let change = verdict.best.first().copied().filter(|_| !verdict.best.contains(&0));
-    let shown = || [0].into_iter().chain(change);
+    let change =
+        verdict.best.first().copied().filter(|_| !verdict.best.contains(&VariantId::BASELINE));
+    let shown = || [VariantId::BASELINE].into_iter().chain(change);
     if summary::is_connected(run) {
         page.charts(connections::charts(run).take(1));
     } else if run.variants.iter().any(|variant| !variant.series.clients.is_empty()) {
@@ -62,12 +63,12 @@ fn happened(run: &Run, verdict: &Verdict) -> String {
 }
 
 /// For each group or kind, the worst first. `None` if no call fails.
-fn impact(run: &Run, comparison: &Comparison, variants: &[usize]) -> Option<Grid> {
+fn impact(run: &Run, comparison: &Comparison, variants: &[VariantId]) -> Option<Grid> {
     let names = Vec::from_iter(variants.iter().map(|one| match run.variants.len() {
         1 => "failed".into(),
         _ => format!("failed with {}", table::marked_name(run, &run.variants[*one])),
     }));
-    let failed = |one: usize, scope| {
+    let failed = |one: VariantId, scope| {
         let get = |metric| comparison.figures[one].at(scope).get(metric);
         let calls = get(Metric::CallCount)? - get(Metric::CutOff)?;
         Some((calls - get(Metric::Succeeded)?, 1.0 - get(Metric::Success)?))
@@ -92,7 +93,7 @@ fn impact(run: &Run, comparison: &Comparison, variants: &[usize]) -> Option<Grid
     rows.first().filter(|worst| worst.0 > 0.0).map(|_| grid)
 }
 
-fn changes(run: &Run, variant: usize) -> Option<Grid> {
+fn changes(run: &Run, variant: VariantId) -> Option<Grid> {
     let mut grid = Grid::new(&["setting", "from", "to"], []);
     for (path, before, after) in
         settings::changes(&run.variants[0].scenario, &run.variants[variant].scenario)

@@ -4,10 +4,11 @@ use serde_json::{Map, Value, json};
 
 use super::document::{Detail, Document};
 use super::{notes, page, table};
-use crate::metrics::{Cell, Figures, Metric, Run, Unit, VariantRun};
+use crate::metrics::{Cell, Figures, Metric, Run, Unit, VariantId, VariantRun};
 use crate::results::rows::Rows;
 use crate::study::verdict::Verdict;
 use crate::study::{Comparison, settings};
+use crate::units::Id;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -114,7 +115,7 @@ pub fn as_csv(run: &Run) -> String {
 fn variants(run: &Run, comparison: &Comparison) -> Vec<Map<String, Value>> {
     let comparison =
         &Comparison { figures: own_figures(run), contenders: comparison.contenders.clone() };
-    let variant = |(index, variant): (usize, &VariantRun)| {
+    let variant = |(index, variant): (VariantId, &VariantRun)| {
         let figures = &comparison.figures[index];
         let mut object = Map::from_iter([("variant".into(), variant.name.as_str().into())]);
         for (column, cell) in over_seeds(variant, figures) {
@@ -128,7 +129,7 @@ fn variants(run: &Run, comparison: &Comparison) -> Vec<Map<String, Value>> {
                 json!({ "mean": gap.mean, "low": low, "high": high, "clear": gap.is_clear() });
             Some((metric.name().into(), value))
         };
-        if index > 0 && !comparison.contenders.is_empty() {
+        if index != VariantId::BASELINE && !comparison.contenders.is_empty() {
             let differences = table::TESTED.into_iter().filter_map(difference).collect();
             object.insert("differences".into(), Value::Object(differences));
         }
@@ -144,5 +145,5 @@ fn variants(run: &Run, comparison: &Comparison) -> Vec<Map<String, Value>> {
         object.insert("changed_settings".into(), Value::Object(changes.collect()));
         object
     };
-    run.variants.iter().enumerate().map(variant).collect()
+    VariantId::enumerate(&run.variants).map(variant).collect()
 }

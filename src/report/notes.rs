@@ -86,14 +86,14 @@ pub fn cautions(run: &Run) -> Vec<String> {
 
 /// Turns each variant's clauses into sentences that name all the variants they hold for.
 pub fn once_each(variants: Vec<(&str, Vec<String>)>) -> Vec<String> {
-    let mut told: Vec<(&String, Vec<String>)> = Vec::new();
+    let mut by_clause: Vec<(&String, Vec<String>)> = Vec::new();
     for (name, clause) in variants.iter().flat_map(|(name, all)| all.iter().map(|it| (*name, it))) {
-        match told.iter_mut().find(|known| known.0 == clause) {
+        match by_clause.iter_mut().find(|known| known.0 == clause) {
             Some((_, names)) => names.push(name.into()),
-            None => told.push((clause, vec![name.into()])),
+            None => by_clause.push((clause, vec![name.into()])),
         }
     }
-    told.iter().map(|(clause, names)| of_variants(variants.len(), names, clause)).collect()
+    by_clause.iter().map(|(clause, names)| of_variants(variants.len(), names, clause)).collect()
 }
 
 /// A clause that holds for some of `all` variants, as a sentence.

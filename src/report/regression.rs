@@ -2,7 +2,7 @@
 
 use super::document::Statement;
 use super::words::{self, counted, list, name};
-use crate::metrics::{Run, Unit};
+use crate::metrics::{Run, Unit, VariantId};
 use crate::study::changes::Change;
 use crate::study::regression::Gate;
 
@@ -26,7 +26,8 @@ pub fn failures(gate: &Gate) -> Vec<String> {
 
 /// What got worse or that nothing did, and whatever it could not hold like against like.
 pub fn statements(run: &Run, gate: &Gate) -> Vec<Statement> {
-    let names = |places: &[usize]| list(places.iter().map(|one| name(&run.variants[*one].name)));
+    let names =
+        |places: &[VariantId]| list(places.iter().map(|one| name(&run.variants[*one].name)));
     let excused = list(
         gate.excused
             .iter()

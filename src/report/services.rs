@@ -80,7 +80,7 @@ fn edges(run: &Run) -> Grid {
 
 /// Names the bottleneck of each variant.
 pub fn capacity(run: &Run) -> Option<String> {
-    let mut told: Vec<(String, Vec<String>)> = Vec::new();
+    let mut by_phrase: Vec<(String, Vec<String>)> = Vec::new();
     for (_, variant) in run.with_services() {
         let [warm, cold] = [&variant.plan.graph.bottleneck, &variant.plan.graph.cold_bottleneck]
             .map(|it| {
@@ -95,17 +95,17 @@ pub fn capacity(run: &Run) -> Option<String> {
         phrase.extend(
             cold.map(|cold| format!(", while every lookup hits; with an empty cache it is {cold}")),
         );
-        match told.iter_mut().find(|known| known.0 == phrase) {
+        match by_phrase.iter_mut().find(|known| known.0 == phrase) {
             Some((_, names)) => names.push(name(&variant.name).to_string()),
-            None => told.push((phrase, vec![name(&variant.name).to_string()])),
+            None => by_phrase.push((phrase, vec![name(&variant.name).to_string()])),
         }
     }
-    let told = match &told[..] {
+    let text = match &by_phrase[..] {
         [] => return None,
         [(only, _)] if only == UNBOUNDED => return None,
         [(only, _)] => only.clone(),
         all => Vec::from_iter(all.iter().map(|it| format!("{}, under {}", it.0, list(&it.1))))
             .join("; "),
     };
-    Some(format!("Nominal capacity at the start is {told}."))
+    Some(format!("Nominal capacity at the start is {text}."))
 }

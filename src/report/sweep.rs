@@ -226,7 +226,8 @@ fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &st
         ends.dedup();
         return vec![format!("{partial}{name} {does} {tried}{present}."), ends.join(" ")];
     };
-    let (good, bad, way) = if low.holds { (low, high, "up to") } else { (high, low, "down to") };
+    let (good, bad, direction) =
+        if low.holds { (low, high, "up to") } else { (high, low, "down to") };
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
     let ratio = ratio.map_or(String::new(), |it| match it / good.value {
@@ -243,15 +244,18 @@ fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &st
     };
     let outcome = points[good.point].story();
     let idle = points[good.point].figures.get(Metric::IdleShare).filter(|idle| *idle < LEAST_IDLE);
-    let mut told = vec![
-        format!("{partial}{name} {holds} with {path} {way} {}{present}{ratio}.", write(good.value)),
+    let mut sentences = vec![
+        format!(
+            "{partial}{name} {holds} with {path} {direction} {}{present}{ratio}.",
+            write(good.value)
+        ),
         format!("At {} {outcome}. At {} {why}.", write(good.value), write(bad.value)),
     ];
-    told.extend(idle.map(|idle| {
+    sentences.extend(idle.map(|idle| {
         let (value, busy) = (write(good.value), words::share(1.0 - idle));
         format!(
             "At {value} the workers are {busy} busy, so a longer run may not hold. Leave headroom."
         )
     }));
-    told
+    sentences
 }

@@ -4,10 +4,11 @@ use super::grid::Grid;
 use super::sentences;
 use super::words::{self, NOTHING, list, name, time, whose};
 use crate::metrics::Metric::{self, *};
-use crate::metrics::{Difference, Plan, Rules, Run, VariantRun};
+use crate::metrics::{Difference, Plan, Rules, Run, VariantId, VariantRun};
 use crate::scenario::BASE;
 use crate::study::Comparison;
 use crate::study::recovery::Recovery;
+use crate::units::Id;
 
 const OUTCOMES: [Metric; 8] =
     [Harm, Success, OnTime, GaveUp, Recovered, Amplification, CallP50, CallP99];
@@ -59,7 +60,7 @@ pub fn objectives<'a>(plans: impl Iterator<Item = &'a Plan>) -> Option<String> {
             names.extend((!names.contains(&name)).then_some(name));
         }
     }
-    let told = match &promises[..] {
+    let phrase = match &promises[..] {
         [] => return None,
         [(only, _)] => only.clone(),
         all => Vec::from_iter(all.iter().map(|(it, names)| format!("{it} for {}", list(names))))
@@ -67,7 +68,7 @@ pub fn objectives<'a>(plans: impl Iterator<Item = &'a Plan>) -> Option<String> {
     };
     let unjudged =
         (!unjudged.is_empty()).then(|| format!(" Harm and health leave out {}.", list(unjudged)));
-    Some(format!("Healthy means that {told}.{}", unjudged.unwrap_or_default()))
+    Some(format!("Healthy means that {phrase}.{}", unjudged.unwrap_or_default()))
 }
 
 /// The same for each group's calls of each kind. `None` where it would only repeat the totals.
@@ -113,7 +114,7 @@ pub fn columns(run: &Run, comparison: &Comparison, metrics: &[Metric]) -> Grid {
 pub fn less_baseline(
     run: &Run,
     comparison: &Comparison,
-    variant: usize,
+    variant: VariantId,
     metric: Metric,
 ) -> Option<Difference> {
     let same_rules = run.variants[variant].plan.rules == run.variants[0].plan.rules;
@@ -125,14 +126,14 @@ pub fn less_baseline(
 pub fn differences(run: &Run, comparison: &Comparison) -> Option<Grid> {
     let mut grid = Grid::new(&["variant"], TESTED.map(Metric::label));
     let mut tested = false;
-    for (number, variant) in run.variants.iter().enumerate().skip(1) {
+    for (number, variant) in VariantId::enumerate(&run.variants).skip(1) {
         let cells = TESTED.map(|column| match less_baseline(run, comparison, number, column) {
             Some(difference) => {
                 tested |= difference.margin.is_some();
                 let size = words::difference(column, difference);
                 let column = column.into();
-                let differs =
-                    comparison.leads(number, 0, &column) || comparison.leads(0, number, &column);
+                let differs = comparison.leads(number, VariantId::BASELINE, &column)
+                    || comparison.leads(VariantId::BASELINE, number, &column);
                 match difference.is_clear().map(|_| differs) {
                     Some(true) => size,
                     Some(false) => format!("({size})"),

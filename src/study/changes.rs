@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::comparison::Comparison;
-use crate::metrics::{Column, Figures, Metric, Plan, Run, Scope};
+use crate::metrics::{Column, Figures, Metric, Plan, Run, Scope, VariantId};
 
 /// A figure in which two variants clearly differ.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,11 +48,16 @@ pub(super) fn inner_retries(plan: &Plan) -> impl Iterator<Item = Column> {
 pub struct Rivals<'a> {
     pub run: &'a Run,
     pub comparison: &'a Comparison,
-    pub ours: usize,
-    pub theirs: usize,
+    pub ours: VariantId,
+    pub theirs: VariantId,
 }
 
-pub fn costs(run: &Run, comparison: &Comparison, ours: usize, theirs: usize) -> Vec<Change> {
+pub fn costs(
+    run: &Run,
+    comparison: &Comparison,
+    ours: VariantId,
+    theirs: VariantId,
+) -> Vec<Change> {
     Rivals { run, comparison, ours, theirs }.costs()
 }
 
@@ -107,7 +112,7 @@ impl Rivals<'_> {
         let workers = services.map(|scope| Column { scope, metric: Metric::FleetTime });
         // Retries by proxies and services do not show in the clients' attempts.
         let mut retries = [Metric::Amplification.into()].into_iter().chain(inner_retries(plan));
-        let recovers = |one: usize| self.comparison.figures[one].always_recovers();
+        let recovers = |one: VariantId| self.comparison.figures[one].always_recovers();
         let both_recover = recovers(self.ours) && recovers(self.theirs);
         let columns = (other.for_users(&parts).into_iter())
             .chain(both_recover.then(|| Metric::RecoveryTime.into()))
@@ -161,7 +166,7 @@ impl Rivals<'_> {
         let is_new = |it: &Column| {
             columns
                 .iter()
-                .all(|told| ![&it.scope, &Scope::Run, &Scope::Judged].contains(&&told.scope))
+                .all(|known| ![&it.scope, &Scope::Run, &Scope::Judged].contains(&&known.scope))
         };
         // Harm says least, so it speaks only for those of whom nothing else does.
         let is_all = |it: &Column| it.scope == plan.judged_scope();

@@ -2,15 +2,15 @@
 
 use super::contenders::{Mismatch, Tasks};
 use crate::metrics::{
-    Column, Difference, Engine, FEW_CALLS, Figures, Harm, Metric, Run, Scope, mean,
+    Column, Difference, Engine, FEW_CALLS, Figures, Harm, Metric, Run, Scope, VariantId, mean,
 };
+use crate::units::Id;
 
-/// Variants are named by their place in the run.
 #[derive(Clone, Debug)]
 pub struct Comparison {
     pub figures: Vec<Figures>,
     /// The most variants that met the same work and faults. Empty unless the run is whole and valid.
-    pub contenders: Vec<usize>,
+    pub contenders: Vec<VariantId>,
 }
 
 /// How a variant stands against another in one figure.
@@ -43,11 +43,11 @@ impl Comparison {
         let is_sound = visibility.calls && run.info.complete && run.is_valid();
         Self {
             figures: run.variants.iter().map(|variant| figures(visibility, variant)).collect(),
-            contenders: (0..run.variants.len()).filter(|_| is_sound).collect(),
+            contenders: VariantId::all(run.variants.len()).filter(|_| is_sound).collect(),
         }
     }
 
-    pub fn mismatch(&self, run: &Run, a: usize, b: usize) -> Option<Mismatch> {
+    pub fn mismatch(&self, run: &Run, a: VariantId, b: VariantId) -> Option<Mismatch> {
         Tasks::of(run, &self.figures).mismatch(a, b)
     }
 
@@ -56,23 +56,28 @@ impl Comparison {
         self.contenders.iter().all(|one| self.figures[*one].evidence(Metric::CallCount).len() > 1)
     }
 
-    pub fn get(&self, variant: usize, column: &Column) -> Option<f64> {
+    pub fn get(&self, variant: VariantId, column: &Column) -> Option<f64> {
         self.figures[variant].at(&column.scope).get(column.metric)
     }
 
     /// Whether some calls are enough to tell anything by. Connected clients count though they make none.
-    pub(super) fn has_enough(&self, variant: usize, scope: &Scope) -> bool {
+    pub(super) fn has_enough(&self, variant: VariantId, scope: &Scope) -> bool {
         let figures = self.figures[variant].at(scope);
         figures.get(Metric::CallCount) >= Some(FEW_CALLS as f64)
             || figures.get(Metric::ConnectedShare).is_some()
     }
 
-    pub fn harm(&self, variant: usize) -> Option<f64> {
+    pub fn harm(&self, variant: VariantId) -> Option<f64> {
         self.get(variant, &Metric::Harm.into())
     }
 
     /// With one seed there is no interval, and any gap that matters is taken as it is.
-    pub fn lead_of(&self, ours: usize, theirs: usize, Column { scope, metric }: &Column) -> Lead {
+    pub fn lead_of(
+        &self,
+        ours: VariantId,
+        theirs: VariantId,
+        Column { scope, metric }: &Column,
+    ) -> Lead {
         let [ours, theirs] = [ours, theirs].map(|one| self.figures[one].at(scope));
         let matters = |read: fn(&Figures, Metric) -> Option<f64>| {
             let both = read(ours, *metric).zip(read(theirs, *metric));
@@ -87,7 +92,7 @@ impl Comparison {
         }
     }
 
-    pub fn leads(&self, ours: usize, theirs: usize, column: &Column) -> bool {
+    pub fn leads(&self, ours: VariantId, theirs: VariantId, column: &Column) -> bool {
         self.lead_of(ours, theirs, column) == Lead::Clear
     }
 }

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use crate::metrics::{Figures, Metric, Run};
+use crate::metrics::{Figures, Metric, Run, VariantId};
 use crate::scenario::Workload;
+use crate::units::Id;
 
 /// Variants whose calls differ by under this share were given the same work.
 const SAME_CALLS: f64 = 0.005;
@@ -36,18 +37,18 @@ pub(super) struct Tasks<'a> {
     /// Only where every group is a closed loop.
     work_done: Vec<Option<f64>>,
     /// Those that had any users. Connected ones may have needed no call.
-    active: Vec<usize>,
+    active: Vec<VariantId>,
 }
 
 impl<'a> Tasks<'a> {
     pub fn of(run: &'a Run, figures: &[Figures]) -> Self {
         let calls = figures.iter().map(|it| it.get(Metric::CallCount).unwrap_or(0.0)).collect();
-        let is_active = |one: &usize| {
+        let is_active = |one: &VariantId| {
             [Metric::CallCount, Metric::ConnectedShare]
                 .iter()
                 .any(|it| figures[*one].get(*it) > Some(0.0))
         };
-        let active = (0..figures.len()).filter(is_active).collect();
+        let active = VariantId::all(figures.len()).filter(is_active).collect();
         let work_done = run.variants.iter().zip(figures).map(|(variant, it)| {
             it.get(Metric::Succeeded)
                 .filter(|_| variant.plan.objectives.iter().all(|it| it.closed_loop))
@@ -61,7 +62,7 @@ impl<'a> Tasks<'a> {
         }
     }
 
-    pub fn mismatch(&self, a: usize, b: usize) -> Option<Mismatch> {
+    pub fn mismatch(&self, a: VariantId, b: VariantId) -> Option<Mismatch> {
         let (ours, theirs) = (&self.run.variants[a], &self.run.variants[b]);
         let (work, other) = (&self.workloads[a], &self.workloads[b]);
         let (gap, most) = ((self.calls[a] - self.calls[b]).abs(), self.calls[a].max(self.calls[b]));
@@ -86,7 +87,7 @@ impl<'a> Tasks<'a> {
     }
 
     /// The most variants that are alike, and of two such sets the earlier.
-    pub fn largest_set(&self) -> Vec<usize> {
+    pub fn largest_set(&self) -> Vec<VariantId> {
         let all = || self.active.iter().copied();
         let alike = |one| all().filter(|other| self.mismatch(one, *other).is_none()).collect();
         all().map(alike).rev().max_by_key(Vec::len).unwrap_or_default()

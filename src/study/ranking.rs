@@ -6,20 +6,20 @@
 use super::comparison::{Comparison, Lead};
 use super::contenders::is_same_work;
 use crate::metrics::expect::Expectation;
-use crate::metrics::{Column, Harm, Metric, Run, Scope};
+use crate::metrics::{Column, Harm, Metric, Run, Scope, VariantId};
 use crate::model::settings::Priority;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ranking {
     /// The contenders that are not left out, by rising harm. Empty if their harm is not known.
-    pub order: Vec<usize>,
-    pub left_out: Vec<(usize, LeftOut)>,
+    pub order: Vec<VariantId>,
+    pub left_out: Vec<(VariantId, LeftOut)>,
     /// Those whose harm does not differ from the least, in the same order.
-    pub leaders: Vec<usize>,
+    pub leaders: Vec<VariantId>,
     /// The worst sacrifice of each leader that makes one.
     pub sacrifices: Vec<Sacrifice>,
     /// The winner, or several with no clear difference between them. Empty in a trade.
-    pub best: Vec<usize>,
+    pub best: Vec<VariantId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ pub enum LeftOut {
     Misses(Expectation),
     /// A closed loop can keep its harm low by making few calls.
     LessWork {
-        than: usize,
+        than: VariantId,
         column: Column,
     },
 }
@@ -35,8 +35,8 @@ pub enum LeftOut {
 /// Some calls that clearly fare worse under a leader, by over half of what any others gain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sacrifice {
-    pub leader: usize,
-    pub against: usize,
+    pub leader: VariantId,
+    pub against: VariantId,
     pub loses: Column,
     /// Where it gains most, if it clearly does.
     pub gains: Option<Column>,
@@ -50,7 +50,7 @@ impl Ranking {
     }
 
     /// Of some of the contenders.
-    pub fn among(run: &Run, comparison: &Comparison, variants: &[usize]) -> Self {
+    pub fn among(run: &Run, comparison: &Comparison, variants: &[VariantId]) -> Self {
         if variants.iter().any(|one| comparison.harm(*one).is_none()) {
             return Self::default();
         }
@@ -64,31 +64,32 @@ impl Ranking {
                 left_out.extend(out);
             }
         }
-        let harm = |one: &usize| comparison.harm(*one).unwrap_or_default();
+        let harm = |one: &VariantId| comparison.harm(*one).unwrap_or_default();
         order.sort_by(|a, b| harm(a).total_cmp(&harm(b)));
-        let is_leader = |one: &usize| !comparison.leads(order[0], *one, &Metric::Harm.into());
+        let is_leader = |one: &VariantId| !comparison.leads(order[0], *one, &Metric::Harm.into());
         let leaders = Vec::from_iter(order.iter().copied().filter(is_leader));
-        let worst = |leader: &usize| {
+        let worst = |leader: &VariantId| {
             let all = order.iter().flat_map(|other| judge.sacrifices(*leader, *other));
             all.reduce(|worst, it| if it.points > worst.points { it } else { worst })
         };
         let sacrifices = Vec::from_iter(leaders.iter().filter_map(worst));
         let mut best = leaders.clone();
         best.retain(|one| sacrifices.iter().all(|it| it.leader != *one));
-        let is_outdone = |one: &usize| best.iter().any(|it| judge.less_load(*it, *one).is_some());
+        let is_outdone =
+            |one: &VariantId| best.iter().any(|it| judge.less_load(*it, *one).is_some());
         let lightest = Vec::from_iter(best.iter().copied().filter(|one| !is_outdone(one)));
         let best = if lightest.is_empty() { best } else { lightest };
         Self { order, left_out, leaders, sacrifices, best }
     }
 
-    pub fn winner(&self) -> Option<usize> {
+    pub fn winner(&self) -> Option<VariantId> {
         self.best.first().copied().filter(|_| self.best.len() == 1)
     }
 
     /// Whether more seeds might yet tell its leaders apart.
     pub fn is_unsure(&self, comparison: &Comparison) -> bool {
         let harm = Metric::Harm.into();
-        let may_lose = |one: &usize| match comparison.lead_of(self.order[0], *one, &harm) {
+        let may_lose = |one: &VariantId| match comparison.lead_of(self.order[0], *one, &harm) {
             Lead::Clear => !comparison.is_tested(),
             Lead::Unsure => true,
             Lead::None => false,
@@ -104,7 +105,7 @@ pub(super) struct Judge<'a> {
 
 impl Judge<'_> {
     /// An expectation of one variant alone describes that variant, and is no goal.
-    fn missed_expectation(&self, one: usize, among: &[usize]) -> Option<LeftOut> {
+    fn missed_expectation(&self, one: VariantId, among: &[VariantId]) -> Option<LeftOut> {
         let (variants, visibility) = (&self.run.variants, self.run.visibility());
         let (plan, trials) = (&variants[one].plan, &variants[one].trials);
         let is_goal =
@@ -113,15 +114,15 @@ impl Judge<'_> {
         variants[one].expect.iter().filter(is_goal).find(is_missed).cloned().map(LeftOut::Misses)
     }
 
-    fn less_work(&self, one: usize, among: &[usize]) -> Option<LeftOut> {
+    fn less_work(&self, one: VariantId, among: &[VariantId]) -> Option<LeftOut> {
         let plan = &self.run.variants[one].plan;
         let loops = plan.judged_parts().filter(|it| it.1.closed_loop).map(|it| it.0);
         // Less work for one loop and more for another is for the harm to settle.
         let columns = loops.filter(|it| plan.priority(it) != Priority::Sheddable);
         let columns =
             Vec::from_iter(columns.map(|scope| Column { scope, metric: Metric::Goodput }));
-        let work = |it: &(usize, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
-        let does_more = |other: usize| {
+        let work = |it: &(VariantId, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
+        let does_more = |other: VariantId| {
             self.only_leads(other, one, &columns)?;
             let is_far = |it: &&Column| {
                 let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));
@@ -135,7 +136,7 @@ impl Judge<'_> {
     }
 
     /// Where `ours` clearly sends less, if it nowhere clearly sends more.
-    pub fn less_load(&self, ours: usize, theirs: usize) -> Option<Column> {
+    pub fn less_load(&self, ours: VariantId, theirs: VariantId) -> Option<Column> {
         let services = self.run.variants[ours].plan.graph.services.iter();
         let received = services.map(|service| Column {
             scope: Scope::Service(service.name.clone()),
@@ -146,18 +147,18 @@ impl Judge<'_> {
     }
 
     /// The first column in which `ours` leads, if `theirs` leads in none.
-    fn only_leads(&self, ours: usize, theirs: usize, columns: &[Column]) -> Option<Column> {
+    fn only_leads(&self, ours: VariantId, theirs: VariantId, columns: &[Column]) -> Option<Column> {
         let first = |a, b| columns.iter().find(|column| self.comparison.leads(a, b, column));
         first(ours, theirs).filter(|_| first(theirs, ours).is_none()).cloned()
     }
 
     /// The judged parts of a variant that have calls enough to tell.
-    pub fn parts(&self, variant: usize) -> impl Iterator<Item = Scope> {
+    pub fn parts(&self, variant: VariantId) -> impl Iterator<Item = Scope> {
         let has_calls = move |scope: &Scope| self.comparison.has_enough(variant, scope);
         self.run.variants[variant].plan.judged_parts().map(|part| part.0).filter(has_calls)
     }
 
-    fn sacrifices(&self, leader: usize, against: usize) -> Vec<Sacrifice> {
+    fn sacrifices(&self, leader: VariantId, against: VariantId) -> Vec<Sacrifice> {
         let (plan, comparison) = (&self.run.variants[leader].plan, self.comparison);
         let gain = |column: &Column| {
             let both = comparison.get(leader, column).zip(comparison.get(against, column));

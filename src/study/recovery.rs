@@ -45,8 +45,8 @@ impl Recovery {
         let (plan, seeds) = (&variant.plan, figures.evidence(Metric::Recovered));
         let parts = || plan.judged_parts().map(|part| part.0);
         let failing = Vec::from_iter(parts().filter(|it| figures.at(it).never_recovers()));
-        let is_told = |it: &Scope| !figures.at(it).evidence(Metric::Recovered).is_empty();
-        let others = Vec::from_iter(parts().filter(|it| !failing.contains(it) && is_told(it)));
+        let is_known = |it: &Scope| !figures.at(it).evidence(Metric::Recovered).is_empty();
+        let others = Vec::from_iter(parts().filter(|it| !failing.contains(it) && is_known(it)));
         let others_do = others.iter().all(|it| figures.at(it).always_recovers());
         let recovered = seeds.iter().filter(|seed| seed.1 == 1.0).count();
         // A small group's budget can absorb an outage that still costs it its objective.

@@ -8,8 +8,10 @@ use std::str::FromStr;
 use super::changes::{Change, inner_retries};
 use super::{Comparison, Mismatch};
 use crate::metrics::expect::parse_value;
-use crate::metrics::{Better, Column, Difference, Metric, Objective, Plan, Run, Scope, Unit, mean};
-use crate::units::Share;
+use crate::metrics::{
+    Better, Column, Difference, Metric, Objective, Plan, Run, Scope, Unit, VariantId, mean,
+};
+use crate::units::{Id, Share};
 
 /// Of the promised 5%, half is for the tests. The other half is for seeds that happen to agree.
 const FALSE_ALARMS: f64 = 0.025;
@@ -89,7 +91,6 @@ pub enum GateError {
     OtherFaults(String),
 }
 
-/// Variants are named by their place in the run.
 #[derive(Debug, Default)]
 pub struct Gate {
     pub regressions: Vec<Change>,
@@ -98,36 +99,44 @@ pub struct Gate {
     /// Percentiles that rose, but over so many more successes that those alone could explain it.
     pub excused: Vec<Change>,
     /// Those with no namesake, and the later ones that had other work or another objective.
-    pub unpaired: Vec<usize>,
-    pub other_work: Vec<usize>,
-    pub other_objective: Vec<usize>,
+    pub unpaired: Vec<VariantId>,
+    pub other_work: Vec<VariantId>,
+    pub other_objective: Vec<VariantId>,
+}
+
+/// Two variants of one name, from runs that were saved apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Namesakes {
+    pub earlier: VariantId,
+    pub later: VariantId,
 }
 
 struct Test {
-    pair: (usize, usize),
+    namesakes: Namesakes,
     column: Column,
     before: Vec<(u64, f64)>,
     after: Vec<(u64, f64)>,
 }
 
 impl Gate {
-    /// Each pair is an earlier variant and a later one of `run`.
     pub fn judge(
         run: &Run,
         comparison: &Comparison,
-        pairs: &[(usize, usize)],
+        pairs: &[Namesakes],
         tolerances: &[Tolerance],
     ) -> Result<Self, GateError> {
-        let seeds = |variant: usize, column: &Column| {
+        let seeds = |variant: VariantId, column: &Column| {
             comparison.figures[variant].at(&column.scope).by_seed(column.metric).to_vec()
         };
         // A variant that collapses in half of its seeds does so in all n of one run and none of the
         // other once in 4^n times. No test can tell that from a regression.
         let needed = (pairs.len() as f64 / FALSE_ALARMS).log(4.0).ceil() as usize;
-        let is_paired = |one: &usize| pairs.iter().any(|pair| [pair.0, pair.1].contains(one));
-        let unpaired = (0..run.variants.len()).filter(|one| !is_paired(one)).collect();
+        let is_paired =
+            |one: &VariantId| pairs.iter().any(|pair| [pair.earlier, pair.later].contains(one));
+        let unpaired = VariantId::all(run.variants.len()).filter(|one| !is_paired(one)).collect();
         let (mut gate, mut tests) = (Self { unpaired, ..Self::default() }, Vec::new());
-        for &(a, b) in pairs {
+        for &namesakes in pairs {
+            let Namesakes { earlier: a, later: b } = namesakes;
             match comparison.mismatch(run, a, b) {
                 Some(Mismatch::Rules) => return Err(GateError::OtherRules),
                 Some(Mismatch::Faults) => {
@@ -152,13 +161,14 @@ impl Gate {
             tests.extend(columns.filter_map(|column| {
                 let (before, after) = (seeds(a, &column), seeds(b, &column));
                 let is_enough = before.len().min(after.len()) >= needed;
-                is_enough.then_some(Test { pair: (a, b), column, before, after })
+                is_enough.then_some(Test { namesakes, column, before, after })
             }));
         }
         gate.tests = Some(tests.len()).filter(|count| *count > 0).ok_or(GateError::NothingAlike)?;
         let confidence = 1.0 - FALSE_ALARMS / gate.tests as f64;
         for test in tests {
-            let ((a, b), column) = (test.pair, test.column.clone());
+            let (Namesakes { earlier: a, later: b }, column) =
+                (test.namesakes, test.column.clone());
             let Some([other_value, value]) = test.run(tolerances, confidence) else { continue };
             let success = Column { scope: column.scope.clone(), metric: Metric::Success };
             let [before, after] = [a, b].map(|one| mean(&seeds(one, &success)));

@@ -69,7 +69,7 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
     let presets = Vec::from_iter(
         all.iter().filter_map(|it| it.0.strip_suffix("preset").filter(|_| it.2.is_some())),
     );
-    let is_told = |path: &str| {
+    let is_shown = |path: &str| {
         path.ends_with("preset") || !presets.iter().any(|table| path.starts_with(table))
     };
     // What lies under a table that is turned off goes without saying, and so does an event's label.
@@ -88,7 +88,8 @@ pub fn by_table(before: &Value, after: &Value) -> Vec<String> {
         Some((when, inner.strip_prefix("set.").unwrap_or(inner).to_string()))
     };
     let mut tables = BTreeMap::<(String, String), Vec<(String, Option<&String>)>>::new();
-    for (path, _, value) in all.iter().filter(|change| is_told(&change.0) && !is_implied(&change.0))
+    for (path, _, value) in
+        all.iter().filter(|change| is_shown(&change.0) && !is_implied(&change.0))
     {
         let (when, path) = timed(path).unwrap_or((String::new(), path.clone()));
         let (table, key) = split(&path);

@@ -1,20 +1,21 @@
 //! All that is concluded of a run, as findings: what is best, what that costs, and what went wrong.
 
-use super::changes::{Change, Rivals};
+use super::changes::{Change, Rivals, calls_hang};
 use super::comparison::{Comparison, Lead};
 use super::finding::{Connected, Exclusion, Finding, Outcome, Withheld};
 use super::ranking::{Judge, LeftOut, Ranking};
 use super::recovery::Recovery;
 use super::{causes, cautions};
-use crate::metrics::{Column, Figures, Metric, Run, Scope, VariantRun};
+use crate::metrics::{Column, Figures, Metric, Run, Scope, VariantId, VariantRun};
+use crate::units::Id;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
     pub findings: Vec<Finding>,
-    /// The winner, or those that are level at the top, by their place in the run.
-    pub best: Vec<usize>,
+    /// The winner, or those that are level at the top.
+    pub best: Vec<VariantId>,
     /// Never set unless the run is whole, valid and tested.
-    pub winner: Option<usize>,
+    pub winner: Option<VariantId>,
 }
 
 impl Verdict {
@@ -23,8 +24,9 @@ impl Verdict {
     }
 
     /// For a study that has chosen one variant by rules of its own.
-    pub fn for_pick(run: &Run, comparison: &Comparison, pick: usize) -> Self {
-        let order = Vec::from_iter([0, pick].into_iter().take(1 + pick.min(1)));
+    pub fn for_pick(run: &Run, comparison: &Comparison, pick: VariantId) -> Self {
+        let order =
+            Vec::from_iter([VariantId::BASELINE, pick].into_iter().take(1 + pick.index().min(1)));
         Self::from_ranking(
             run,
             comparison,
@@ -74,17 +76,14 @@ fn withheld(run: &Run, comparison: &Comparison) -> Option<Withheld> {
 pub fn outcome(variant: &VariantRun, figures: &Figures) -> Outcome {
     let (judged, parts) =
         (figures.at(&Scope::Judged), || variant.plan.judged_parts().map(|it| it.1));
-    let [success, on_time, gave_up] =
-        [Metric::Success, Metric::OnTime, Metric::GaveUpShare].map(|it| judged.get(it));
+    let [success, on_time] = [Metric::Success, Metric::OnTime].map(|it| judged.get(it));
     let allowed = 1.0 - parts().map(|objective| objective.success).fold(1.0, f64::min);
     let within = parts().next().and_then(|first| first.within);
     Outcome {
         variant: variant.name.clone(),
         harm_share: judged.get(Metric::Harm),
         success_share: success,
-        calls_hang: success
-            .zip(gave_up)
-            .is_some_and(|(success, gave_up)| gave_up < 0.9 * (1.0 - success) - 1e-9),
+        calls_hang: calls_hang(judged),
         late_share: success
             .zip(on_time)
             .map(|(all, on_time)| all - on_time)
@@ -115,11 +114,11 @@ struct Decision<'a> {
 }
 
 impl Decision<'_> {
-    fn rivals(&self, ours: usize, theirs: usize) -> Rivals<'_> {
+    fn rivals(&self, ours: VariantId, theirs: VariantId) -> Rivals<'_> {
         Rivals { run: self.run, comparison: self.comparison, ours, theirs }
     }
 
-    fn name(&self, variant: usize) -> String {
+    fn name(&self, variant: VariantId) -> String {
         self.run.variants[variant].name.clone()
     }
 
@@ -142,7 +141,7 @@ impl Decision<'_> {
             let other = rival.or(best.iter().copied().find(|it| *it != one));
             let mut costs = other.map(|it| self.rivals(one, it).costs()).unwrap_or_default();
             if let Some(next) = runner_up.filter(|it| Some(*it) != rival) {
-                let is_new = |it: &Change| costs.iter().all(|told| told.column != it.column);
+                let is_new = |it: &Change| costs.iter().all(|known| known.column != it.column);
                 costs.extend(Vec::from_iter(
                     self.rivals(one, next).costs().into_iter().filter(is_new),
                 ));
@@ -155,7 +154,7 @@ impl Decision<'_> {
     }
 
     /// The success of those that a variant leaves unhealthy while the rest recover.
-    fn left_failing(&self, one: usize) -> impl Iterator<Item = Finding> {
+    fn left_failing(&self, one: VariantId) -> impl Iterator<Item = Finding> {
         let parts = match Recovery::of(&self.run.variants[one], &self.comparison.figures[one]) {
             Recovery::Except { parts, .. } => parts,
             _ => Vec::new(),
@@ -169,7 +168,7 @@ impl Decision<'_> {
     }
 
     /// What puts a winner ahead of the next leader, whose harm is no different.
-    fn decider(&self, winner: usize) -> Option<Change> {
+    fn decider(&self, winner: VariantId) -> Option<Change> {
         let Ranking { leaders, best, sacrifices, .. } = self.ranking;
         let next = *leaders.iter().find(|one| !best.contains(one)).filter(|_| best.len() == 1)?;
         let spared = sacrifices.iter().find(|it| it.leader == next).map(|it| it.loses.clone());
@@ -212,8 +211,9 @@ impl Decision<'_> {
     }
 
     fn exclusions(&self) -> Vec<Finding> {
-        let (contenders, all) = (&self.comparison.contenders, 0..self.run.variants.len());
-        let unlike = all.filter(|one| !contenders.contains(one)).filter_map(|one| {
+        let (contenders, all) =
+            (&self.comparison.contenders, VariantId::all(self.run.variants.len()));
+        let mismatched = all.filter(|one| !contenders.contains(one)).filter_map(|one| {
             let mismatch = self.comparison.mismatch(self.run, one, contenders[0])?;
             let other = self.run.variants[one].same_as.clone().unwrap_or(self.name(contenders[0]));
             Some((one, Exclusion::NotComparable { other, mismatch }))
@@ -230,6 +230,6 @@ impl Decision<'_> {
             Some((*one, reason))
         });
         let finding = |(one, reason)| Finding::NotRanked { variant: self.name(one), reason };
-        unlike.chain(left_out).map(finding).collect()
+        mismatched.chain(left_out).map(finding).collect()
     }
 }

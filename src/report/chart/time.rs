@@ -6,13 +6,15 @@ use super::axis::Axis;
 use super::canvas::{Canvas, Plot, Step};
 use super::events::Events;
 use super::{Chart, line_style, observed};
-use crate::metrics::{CAPACITY_HEADROOM, Height, Metric, Observed, Run, Scope, Stack, VariantRun};
+use crate::metrics::{
+    CAPACITY_HEADROOM, Height, Metric, Observed, Run, Scope, Stack, VariantId, VariantRun,
+};
 use crate::model::clients::{ClientTally, OutcomeClass};
 use crate::model::server::ServerState;
 use crate::report::{table, words};
 use crate::study::Comparison;
-use crate::units::Nanos;
 use crate::units::text::{rounded, seconds};
+use crate::units::{Id, Nanos};
 
 const CAPACITY: &str = "line thin dashed ink";
 /// So that a lone spike is wide enough to see.
@@ -34,17 +36,17 @@ const OUTCOMES: [(&str, OutcomeClass); 7] = [
 /// The variants of a run that a chart shows. The baseline is the first.
 pub struct Shown<'a> {
     whole: &'a Run,
-    places: Vec<usize>,
+    places: Vec<VariantId>,
     variants: Vec<&'a VariantRun>,
 }
 
 impl<'a> Shown<'a> {
     pub fn all(run: &'a Run) -> Self {
-        Self::some(run, 0..run.variants.len())
+        Self::some(run, VariantId::all(run.variants.len()))
     }
 
-    pub fn some(run: &'a Run, places: impl Iterator<Item = usize>) -> Self {
-        let places: Vec<usize> = places.collect();
+    pub fn some(run: &'a Run, places: impl Iterator<Item = VariantId>) -> Self {
+        let places: Vec<VariantId> = places.collect();
         Self { whole: run, variants: places.iter().map(|at| &run.variants[*at]).collect(), places }
     }
 

@@ -6,12 +6,14 @@ use ratatui::style::Style;
 
 use super::{FrameLayout, ViewContext};
 use crate::metrics::Metric::{self, *};
+use crate::metrics::VariantId;
 use crate::report::grid::{Grid, wrap};
 use crate::report::{answer, notes, summary, table, terminal, words};
 use crate::study::ranking::Ranking;
 use crate::study::verdict::Verdict;
 use crate::tui::paint::{Phrase, RowWriter, take_bottom, take_left, take_top, text};
 use crate::tui::theme::{ALARM, BLUE, BOLD, MUTED, PLAIN, RED, SELECTED, TEAL};
+use crate::units::Id;
 
 /// Longer lines of prose are hard to read.
 const PROSE_WIDTH: u16 = 96;
@@ -125,12 +127,13 @@ fn bars(ctx: &ViewContext, cells: &mut Buffer, mut area: Rect) {
 /// Who is ahead in a live run, if all the variants have had the same time and the same calls.
 fn leaders(ctx: &ViewContext) -> String {
     let (variants, comparison) = (&ctx.variants, ctx.index.comparison());
-    let calls = |number: usize| comparison.figures[number].get(CallCount).unwrap_or(0.0);
-    let is_level = |number: &usize| {
+    let calls = |number: VariantId| comparison.figures[number].get(CallCount).unwrap_or(0.0);
+    let is_level = |number: &VariantId| {
         (variants[*number].now.secs() - variants[0].now.secs()).abs() < 0.5
-            && (calls(*number) - calls(0)).abs() < 0.02 * calls(0)
+            && (calls(*number) - calls(VariantId::BASELINE)).abs()
+                < 0.02 * calls(VariantId::BASELINE)
     };
-    let all: Vec<usize> = (0..variants.len()).collect();
+    let all = Vec::from_iter(VariantId::all(variants.len()));
     let leaders = if all.iter().all(is_level) {
         Ranking::among(&ctx.index.run, comparison, &all).best
     } else {
@@ -154,10 +157,10 @@ impl Page {
         self.lines.extend(wrap(text, self.width.into()).into_iter().map(|line| (line, style)));
     }
 
-    fn table(&mut self, grid: &Grid, winner: Option<usize>) {
+    fn table(&mut self, grid: &Grid, winner: Option<VariantId>) {
         let style = |row| match row {
             None => MUTED,
-            _ if row == winner => BOLD.fg(TEAL),
+            _ if row == winner.map(Id::index) => BOLD.fg(TEAL),
             Some(_) => PLAIN,
         };
         let lines =
