@@ -57,6 +57,8 @@ def failures(run: Results, it: Json) -> Iterator[str]:
         if it["all_by_limit"] and refused < count:
             yield f"all by the limit: it refused {refused}, of {count}"
         yield from limit_status(run, variant, it["limit"], failure)
+    elif it["all_by_limit"]:
+        yield "all by a limit: it names none"
 
 
 def limit_status(run: Results, variant: str, limit: str, failure: str) -> Iterator[str]:
@@ -68,7 +70,7 @@ def limit_status(run: Results, variant: str, limit: str, failure: str) -> Iterat
 
 def onset(run: Results, it: Json) -> Iterator[str]:
     variant = it["variant"]
-    if events(run, variant, faults=True).get(it["fault"], (None,))[0] != it["at_s"]:
+    if not near(it["at_s"], events(run, variant, faults=True).get(it["fault"], (None,))[0]):
         yield "fault: none of that name begins then"
     slack = max(0.02 * run.duration, *(part.within for part in run.judged(variant)))
 

@@ -73,7 +73,7 @@ def check_last_tenth(run: Results, variant: str, seed: int, part: Part) -> Itera
     calls, end = run.calls(variant, seed, part.group), run.duration - part.within
     if part.connected or len(calls) != total([row], "calls") or end < run.duration / 2:
         return
-    last = [it for it in calls if end - run.duration / 10 <= it.sent + 1e-10 < end]
+    last = [it for it in calls if end - run.duration / 10 - 1e-10 <= it.sent <= end + 1e-10]
     waits = [it.succeeded - it.sent for it in last if it.succeeded is not None]
     harm = ratio(len(last) - sum(part.patience / (it + part.patience) for it in waits), len(last))
     if not near(number(row["last_tenth_harm_share"]), harm):

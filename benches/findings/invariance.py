@@ -16,7 +16,7 @@ from .rewrites import Rewrite
 Topic = tuple[str, ...]
 Topics = dict[Topic, set[str]]
 
-CAUSES = ("trouble", "failures", "waves", "figure")
+CAUSES = ("trouble", "onset", "failures", "waves", "figure")
 
 
 def tidy(value: Any) -> Any:  # noqa: ANN401
@@ -38,7 +38,11 @@ def has_same_draws(before: Results, after: Results, rewrite: Rewrite) -> bool:
     def draws(run: Results, variant: str) -> list[object]:
         trials = run.saved[variant]["trials"] + run.saved[variant].get("checks", [])
         each = (trial["clients"]["all"] for trial in trials)
-        return [(it["tally"], it["last_success"], f"{it['harm']['lost']:.11g}") for it in each]
+        # The default `within` comes from draws too.
+        return [
+            (it["tally"], it["last_success"], it["within"], f"{it['harm']['lost']:.11g}")
+            for it in each
+        ]
 
     pairs = [(rewrite.old_names.get(it, it), it) for it in after.variants]
     return all(draws(before, old) == draws(after, new) for old, new in pairs)
@@ -109,6 +113,8 @@ def same_findings(before: Results, after: Results, rewrite: Rewrite) -> Iterator
     old, new = (list(filter(None, map(rewrite.view, it.findings))) for it in (before, after))
     if rewrite.old_names.get("twin") == baselines(before, rewrite)[1]:
         new = [it for it in new if not (is_still_failing(it) and it["variant"] == "twin")]
+    if baselines(before, rewrite) != baselines(after, rewrite):
+        old, new = ([it | {"baseline_value": None} for it in each] for each in (old, new))
     old, new = tidy(old), under_old_names(new, rewrite)
     if len(after.variants) > len(before.variants):
         old, new = without_ties(old), without_ties(new)

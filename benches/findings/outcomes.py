@@ -139,6 +139,8 @@ def recovers(run: Results, variant: str, it: Json) -> Iterator[str]:
     last = [name for name, end in ends.items() if near(end, max(ends.values()))]
     if it["after_fault"] not in (last if len(last) < len(ends) else [None]):
         yield f"after a fault: they end at {ends}"
+    if it["fault_has_ended"] != any(ends[name] > faults[name][0] for name in last):
+        yield f"ended fault: the faults are {faults}"
     fixes, awaited = events(run, variant, faults=False), []
     for fix, (at, _) in fixes.items():
         trials = (trial["clients"]["all"] for trial in run.saved[variant]["trials"])

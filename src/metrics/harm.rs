@@ -127,7 +127,7 @@ impl HarmLog {
     #[inline]
     pub fn ended(&mut self, due: Nanos, now: Nanos, result: CallResult) {
         let harm = if result.is_success() { Harm::of_wait(now - due, self.patience) } else { 1.0 };
-        let is_last = (self.last_tenth_begins..self.last_tenth_ends).contains(&due);
+        let is_last = (self.last_tenth_begins..=self.last_tenth_ends).contains(&due);
         self.sums[usize::from(is_last)].add(Sum::one(harm));
     }
 

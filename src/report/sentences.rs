@@ -272,7 +272,8 @@ pub fn trouble(
     // A stretch that no fault opens may have been led up to for long.
     let has_an_onset = from_s == 0.0 || diagnosis.fault.is_some();
     let is_all = diagnosis.has_most_losses && !diagnosis.has_other_faults;
-    let worst = if is_all && has_an_onset { "" } else { "at its worst, " };
+    let is_throughout = from_s == 0.0 && diagnosis.to_s >= 0.98 * duration.secs();
+    let worst = if is_throughout || is_all && has_an_onset { "" } else { "at its worst, " };
     let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
         (0.0, false) => "over the run as a whole".into(),
         (from, false) => format!("from {} on", moment(from)),

@@ -30,15 +30,16 @@ pub enum Caveat {
     MoreSucceed,
 }
 
+/// Whether a tenth or more of the calls that were lost had not ended.
 pub(super) fn calls_hang(figures: &Figures) -> bool {
-    let both = figures.get(Metric::Success).zip(figures.get(Metric::GaveUpShare));
-    both.is_some_and(|(success, gave_up)| gave_up < 0.9 * (1.0 - success) - 1e-9)
+    let count = |metric| figures.get(metric).unwrap_or(0.0);
+    let lost = count(Metric::CallCount) - count(Metric::CutOff) - count(Metric::Succeeded);
+    count(Metric::GaveUp) < 0.9 * lost - 1e-9
 }
 
-/// Each service's amplification, where more than the clients can retry.
+/// Retries by proxies and services do not show in the clients' attempts.
 pub(super) fn inner_retries(plan: &Plan) -> impl Iterator<Item = Column> {
-    let graph = &plan.graph;
-    let services = graph.services.iter().filter(|_| graph.hops.len() + graph.edges.len() > 0);
+    let services = plan.graph.services.iter();
     let metric = Metric::ServiceAmplification;
     services.map(move |it| Column { scope: Scope::Service(it.name.clone()), metric })
 }
@@ -110,14 +111,15 @@ impl Rivals<'_> {
         let parts = Vec::from_iter(plan.parts().into_iter().map(|part| part.0));
         let services = plan.graph.services.iter().map(|it| Scope::Service(it.name.clone()));
         let workers = services.map(|scope| Column { scope, metric: Metric::FleetTime });
-        // Retries by proxies and services do not show in the clients' attempts.
-        let mut retries = [Metric::Amplification.into()].into_iter().chain(inner_retries(plan));
+        let by_clients = Column::from(Metric::Amplification);
+        let retries =
+            if other.leads(&by_clients) { vec![by_clients] } else { inner_retries(plan).collect() };
         let recovers = |one: VariantId| self.comparison.figures[one].always_recovers();
         let both_recover = recovers(self.ours) && recovers(self.theirs);
         let columns = (other.for_users(&parts).into_iter())
             .chain(both_recover.then(|| Metric::RecoveryTime.into()))
             .chain([Metric::OptionalLost, Metric::ConnectionSkew].map(Column::from))
-            .chain(retries.find(|it| other.leads(it)));
+            .chain(retries);
         let loops = plan.parts().into_iter().filter(|part| part.1.closed_loop);
         let work = loops.map(|(scope, _)| Column { scope, metric: Metric::Goodput });
         columns

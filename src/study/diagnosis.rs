@@ -149,7 +149,9 @@ impl Diagnosis {
         match found.root.as_ref().map(|root| &root.state) {
             _ if 2.0 * lost >= all_lost => Some(found),
             // Steady losses are at their worst only by chance.
-            Some(State::Refuses { .. } | State::Fails { .. }) => of(&whole),
+            Some(State::Refuses { .. } | State::Fails { .. }) => {
+                Some(Self { has_other_faults, ..of(&whole)? })
+            }
             _ => Some(Self { has_most_losses: false, ..found }),
         }
     }

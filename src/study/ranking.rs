@@ -107,10 +107,12 @@ impl Judge<'_> {
     /// An expectation of one variant alone describes that variant, and is no goal.
     fn missed_expectation(&self, one: VariantId, among: &[VariantId]) -> Option<LeftOut> {
         let (variants, visibility) = (&self.run.variants, self.run.visibility());
-        let (plan, trials) = (&variants[one].plan, &variants[one].trials);
+        let (plan, trials) = (&variants[one].plan, self.run.shown(&variants[one]));
         let is_goal =
             |it: &&Expectation| among.iter().all(|one| variants[*one].expect.contains(it));
-        let is_missed = |it: &&Expectation| it.report(visibility, plan, trials).is_some();
+        let is_missed = |it: &&Expectation| {
+            trials.clone().any(|trial| it.miss(visibility, plan, trial).is_some())
+        };
         variants[one].expect.iter().filter(is_goal).find(is_missed).cloned().map(LeftOut::Misses)
     }
 
@@ -142,6 +144,9 @@ impl Judge<'_> {
             scope: Scope::Service(service.name.clone()),
             metric: Metric::ServiceReceived,
         });
+        let mut received = Vec::from_iter(received);
+        let load = |column: &Column| self.comparison.get(theirs, column).unwrap_or(0.0);
+        received.sort_by(|a, b| load(b).total_cmp(&load(a)));
         let sent = [Metric::Amplification, Metric::BackendAmplification].map(Column::from);
         self.only_leads(ours, theirs, &Vec::from_iter(sent.into_iter().chain(received)))
     }

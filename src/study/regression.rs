@@ -178,6 +178,13 @@ impl Gate {
             let list = if is_excused { &mut gate.excused } else { &mut gate.regressions };
             list.push(Change { variant, against, column, value, other_value, caveat: None });
         }
+        // More attempts by the clients reach every service, and are said once.
+        let by_clients =
+            gate.regressions.iter().filter(|it| it.column.metric == Metric::Amplification);
+        let by_clients = Vec::from_iter(by_clients.map(|it| it.variant.clone()));
+        gate.regressions.retain(|it| {
+            it.column.metric != Metric::ServiceAmplification || !by_clients.contains(&it.variant)
+        });
         Ok(gate)
     }
 }

@@ -137,9 +137,10 @@ impl Decision<'_> {
             // The baseline is what the reader runs today; if that is best, the next is the question.
             let rival = Some(baseline).filter(|it| *it != one).or(runner_up);
             let gains = rival.map(|it| self.rivals(one, it).gains()).unwrap_or_default();
-            // Where all are level, the baseline too may cost more than another.
-            let other = rival.or(best.iter().copied().find(|it| *it != one));
-            let mut costs = other.map(|it| self.rivals(one, it).costs()).unwrap_or_default();
+            let mut costs = match rival {
+                Some(rival) => self.rivals(one, rival).costs(),
+                None => self.costs_among_equals(one),
+            };
             if let Some(next) = runner_up.filter(|it| Some(*it) != rival) {
                 let is_new = |it: &Change| costs.iter().all(|known| known.column != it.column);
                 costs.extend(Vec::from_iter(
@@ -151,6 +152,16 @@ impl Decision<'_> {
             findings.extend(self.left_failing(one).filter(|_| one != baseline));
         }
         findings
+    }
+
+    /// Where all are level the baseline too may have a price: in each figure, against the furthest.
+    fn costs_among_equals(&self, one: VariantId) -> Vec<Change> {
+        let others = self.ranking.best.iter().filter(|it| **it != one);
+        let mut costs = Vec::from_iter(others.flat_map(|it| self.rivals(one, *it).costs()));
+        let gap = |it: &Change| (it.value - it.other_value).abs();
+        costs.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
+        let is_first = |at: &usize| costs[..*at].iter().all(|it| it.column != costs[*at].column);
+        (0..costs.len()).filter(is_first).map(|at| costs[at].clone()).collect()
     }
 
     /// The success of those that a variant leaves unhealthy while the rest recover.

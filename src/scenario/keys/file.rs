@@ -19,7 +19,7 @@ keys! {
     }
     VariantKeys("variant", Role::Variant) {
         title: String, "The heading of the results. By default it is the file's name";
-        notes: String, "Your own account of the incident, for the report's first page. A blank line starts a paragraph";
+        notes: String, "Your own account of the incident, for the report's first page. A blank line starts a paragraph. In a later variant, one short sentence on its change, which the verdict quotes";
         duration: NonZeroTime, "How long the run lasts. Nothing happens at or after this time. Required, except by `serve`";
         seed: Seed = "1", "The seed of all random choices. The same seed gives the same simulation";
         bin: NonZeroTime = "100ms", "The length of one step of the time series";
