@@ -80,7 +80,10 @@ class Judge:
     def sacrifices(self, ours: str, theirs: str) -> list[str]:
         """The columns of those who lose over half as many points as any others gain."""
         parts = {f"{it.scope}.harm_share": it.priority for it in self.telling(ours)}
-        losers = [it for it in parts if parts[it] != "sheddable"] + ["last_tenth_harm_share"]
+        losers = [it for it in parts if parts[it] != "sheddable"]
+        cycles = (self.run.saved[it]["plan"]["cycles"] for it in (ours, theirs))
+        if max(max(it["window"], it["period"]) for it in cycles) * 30 <= self.run.duration * 1e9:
+            losers.append("last_tenth_harm_share")
 
         def points(column: str) -> float:
             return self.gain(ours, theirs, column) * WEIGHTS[parts.get(column, "normal")]

@@ -44,6 +44,11 @@ impl Cycles {
         }
     }
 
+    /// Whether a stretch of this length holds too few rounds for its place in them not to matter.
+    pub fn are_long_for(self, stretch: Nanos) -> bool {
+        self.window.max(self.period).times(3) > stretch
+    }
+
     /// A window counts only if the limits refused any request.
     pub(super) fn longest(self, refused: u64) -> Nanos {
         if refused > 0 { self.window.max(self.period) } else { self.period }

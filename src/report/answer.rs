@@ -11,6 +11,7 @@ use crate::study::recovery::Recovery;
 use crate::study::settings;
 use crate::study::verdict::Verdict;
 use crate::units::Id;
+use crate::units::text::printable;
 
 pub const BEST: &str = "Best";
 pub const AHEAD: &str = "Ahead";
@@ -22,6 +23,7 @@ pub const RESULT: &str = "Result";
 const MOST_GAINS: usize = 4;
 const MOST_OUTCOMES: usize = 4;
 const SETTINGS_WIDTH: usize = 130;
+const NOTE_WIDTH: usize = 100;
 
 pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
     let answer = Answer { run, verdict };
@@ -158,7 +160,7 @@ impl Answer<'_> {
             [only] if only == self.baseline() => {
                 format!("{}, the baseline: no variant does better.", name(only))
             }
-            [only] => format!("{}{}", name(only), self.settings(only)),
+            [only] => self.described(only),
             _ => format!("{}, with no clear difference between them{doubt}.", list(names())),
         };
         let gains = Vec::from_iter(self.gains().filter(|it| it.variant == *first));
@@ -180,7 +182,7 @@ impl Answer<'_> {
         details.truncate(MOST_GAINS + 1);
         let settings =
             variants.iter().filter(|it| variants.len() > 1 && !all_level && *it != self.baseline());
-        let settings = settings.take(2).map(|it| format!("{}{}", name(it), self.settings(it)));
+        let settings = settings.take(2).map(|it| self.described(it));
         [headline].into_iter().chain(settings).chain(details).collect()
     }
 
@@ -209,7 +211,22 @@ impl Answer<'_> {
                 Some(format!("It {its}."))
             }
             _ if its == other => Some(format!("It {its}.")),
-            _ => Some(format!("It {its}, where {} {other}.", called(self.baseline()))),
+            _ => Some(format!("It {its}, where the baseline {other}.")),
+        }
+    }
+
+    /// By its own short note if it has one, and then by its settings.
+    fn described(&self, variant: &str) -> String {
+        let notes = |name: &str| {
+            self.run.variants.iter().find(|it| it.name == name)?.scenario["notes"].as_str()
+        };
+        let own = notes(variant).filter(|it| Some(*it) != notes(self.baseline()));
+        let (name, settings) = (name(variant), self.settings(variant));
+        match (own.filter(|it| it.len() <= NOTE_WIDTH), settings.strip_prefix(": ")) {
+            (Some(note), Some(settings)) => {
+                format!("{name}: {} ({settings})", printable(note.trim().trim_end_matches('.')))
+            }
+            _ => format!("{name}{settings}"),
         }
     }
 
@@ -253,11 +270,7 @@ impl Answer<'_> {
             {
                 let is_mentioned =
                     self.prices().any(|it| (&it.variant, &it.column) == (variant, column));
-                let before =
-                    String::from_iter(baseline_value.map(|it| {
-                        format!(" ({} with {})", words::share(it), called(self.baseline()))
-                    }));
-                let sentence = capitalised(&sentences::figure(column, *value)) + &before + ".";
+                let sentence = sentences::left_failing(&column.scope, *value, *baseline_value);
                 (!is_mentioned).then(|| {
                     if variants.len() > 1 { self.with(variant, &sentence) } else { sentence }
                 })
@@ -272,7 +285,7 @@ impl Answer<'_> {
                 if of.iter().any(|it| variants.contains(it)))
         });
         if costs.is_empty() && is_change && !drops_calls {
-            vec!["None that is clear.".into()]
+            vec!["Nothing that was measured is clearly worse.".into()]
         } else {
             costs
         }
@@ -301,8 +314,8 @@ impl Answer<'_> {
             Finding::Onset { fault, at_s, .. } => {
                 vec![format!("the trouble begins at {} ({fault})", words::moment(run, *at_s))]
             }
-            Finding::Waves { waves, period_s, height_per_s, .. } => {
-                vec![sentences::waves(*waves, *period_s, *height_per_s)]
+            Finding::Waves { period_s, height_per_s, .. } => {
+                vec![sentences::waves(*period_s, *height_per_s)]
             }
             Finding::Figure { variant, column, value, .. } if variant == self.baseline() => {
                 vec![sentences::figure(column, *value)]
@@ -310,7 +323,9 @@ impl Answer<'_> {
             _ => Vec::new(),
         });
         let sentence = |(place, clause): (usize, String)| match place {
-            0 if run.variants.len() > 1 => format!("With {}, {clause}.", called(self.baseline())),
+            0 if run.variants.len() > 1 => {
+                format!("In the baseline ({}), {clause}.", name(self.baseline()))
+            }
             _ => format!("{}.", capitalised(&clause)),
         };
         clauses.enumerate().map(sentence).collect()

@@ -68,14 +68,20 @@ fn impact(run: &Run, comparison: &Comparison, variants: &[VariantId]) -> Option<
         1 => "failed".into(),
         _ => format!("failed with {}", table::marked_name(run, &run.variants[*one])),
     }));
+    let had_their_time = |one: VariantId, scope| {
+        let get = |metric| comparison.figures[one].at(scope).get(metric);
+        Some(get(Metric::CallCount)? - get(Metric::CutOff).unwrap_or(0.0))
+    };
     let failed = |one: VariantId, scope| {
         let get = |metric| comparison.figures[one].at(scope).get(metric);
-        let calls = get(Metric::CallCount)? - get(Metric::CutOff)?;
-        Some((calls - get(Metric::Succeeded)?, 1.0 - get(Metric::Success)?))
+        Some((
+            (had_their_time(one, scope)? - get(Metric::Succeeded)?).round(),
+            1.0 - get(Metric::Success)?,
+        ))
     };
     let (parts, mut rows) = (run.variants[0].plan.parts(), Vec::new());
     for (scope, _) in parts.iter().filter(|_| run.visibility().calls) {
-        let Some(calls) = comparison.figures[0].at(scope).get(Metric::CallCount) else { continue };
+        let Some(calls) = had_their_time(VariantId::BASELINE, scope) else { continue };
         let lost = Vec::from_iter(variants.iter().map(|one| failed(*one, scope)));
         rows.push((lost.iter().flatten().map(|it| it.0).fold(0.0, f64::max), scope, calls, lost));
     }

@@ -247,7 +247,7 @@ pub fn exclusion(variant: &str, reason: &Exclusion) -> String {
             ),
             (Mismatch::Repeat, other) => format!("it sent exactly what {other} did"),
             (Mismatch::Faults, other) => {
-                format!("its faults are not those of {other} (a fix needs `fault = false`)")
+                format!("it meets other faults than {other} does")
             }
             (Mismatch::Work, other) => format!("it was given other work than {other}"),
         },
@@ -292,7 +292,7 @@ pub fn trouble(
                 .then(|| format!(", {wasted} of that on requests whose callers have left"));
             let load = capacity_per_s.filter(|it| received_per_s > 1.1 * it).map(|capacity| {
                 format!(
-                    ": it gets {} requests a second, for a capacity of {}",
+                    ": on average it gets {} requests a second, and can serve {}",
                     about(received_per_s),
                     about(capacity)
                 )
@@ -331,9 +331,7 @@ pub fn trouble(
         State::Fails { share: failed } => {
             format!("{service} fails {} of its requests", share(failed))
         }
-        State::Slow { mean_s } => {
-            format!("a request takes {} on average at {service}", time(mean_s))
-        }
+        State::Slow { .. } => format!("{service} is slow, though it has workers to spare"),
     };
     let queue = |Queue { service, requests, pool, at_one_instance }: &Queue| {
         let requests = about(f64::from(*requests));
@@ -370,13 +368,11 @@ pub fn failures(failure: Failure, part: f64, limit: Option<&str>, all_by_limit: 
 }
 
 /// A clause.
-pub fn waves(count: f64, period_s: Option<f64>, height_per_s: Option<f64>) -> String {
-    let height = height_per_s.map(|it| format!(" of about {} attempts a second", about(it)));
+pub fn waves(period_s: Option<f64>, height_per_s: Option<f64>) -> String {
     let period = period_s.map(|it| format!(", {} apart", time(it)));
-    format!(
-        "the load comes in {count:.0} waves{}",
-        String::from_iter(height.into_iter().chain(period))
-    )
+    let height = height_per_s
+        .map(|it| format!(", which peak at {} attempts a second on average", about(it)));
+    format!("the load comes in waves{}", String::from_iter(period.into_iter().chain(height)))
 }
 
 /// A clause.
@@ -391,14 +387,21 @@ pub fn figure(column: &Column, value: f64) -> String {
         Metric::BackendAmplification => {
             format!("proxies retry, so the backend gets {} requests per call", about(value))
         }
-        Metric::Success => {
-            format!("for {}, only {} of calls succeed", whose(&column.scope), share(value))
+        Metric::DuplicateEffects => {
+            format!("retries repeat {} of the writes", about(value.round()))
         }
-        Metric::DuplicateEffects => format!("a write is done again {times}"),
         Metric::LivenessRestarts => format!("liveness probes restart an instance {times}"),
         Metric::Ejections => format!("the balancer ejects an instance {times}"),
         metric => format!("{} is {}", words::label(column), words::roughly(metric, value)),
     }
+}
+
+/// Of those whom a variant leaves unhealthy, by their share of successes.
+pub fn left_failing(scope: &Scope, success: f64, in_baseline: Option<f64>) -> String {
+    let still = if in_baseline.is_some_and(|it| it <= success) { " still" } else { "" };
+    let before = in_baseline.map(|it| format!(" ({} in the baseline)", share(1.0 - it)));
+    let (whose, failed) = (whose(scope), share(1.0 - success));
+    format!("For {whose}, {failed} of calls{still} fail{}.", before.unwrap_or_default())
 }
 
 /// A clause.

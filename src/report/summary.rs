@@ -45,24 +45,36 @@ pub fn blocks(run: &Run, comparison: &Comparison) -> Vec<Block> {
         list(plan.groups.iter().zip(&plan.objectives).filter(|it| !it.1.judged).map(|it| it.0));
     let unjudged = (!unjudged.is_empty())
         .then(|| format!("The verdict leaves out the calls of {unjudged} (judged = false)."));
-    let legend = has_harm.then(|| harm_legend(run)).into_iter().chain(unjudged).map(Block::Note);
+    let legend = has_harm.then(|| {
+        let healthy = table::objectives(run.variants.iter().map(|it| &it.plan));
+        let healthy = healthy.filter(|it| it.len() <= WIDTH && unjudged.is_none());
+        Vec::from_iter([harm_legend(run)].into_iter().chain(healthy)).join(" ")
+    });
+    let legend = legend.into_iter().chain(unjudged).map(Block::Note);
     [Block::Summary(grid, bars)].into_iter().chain(legend).chain(statuses).collect()
 }
 
 pub fn harm_legend(run: &Run) -> String {
+    let objectives = || run.variants.iter().flat_map(|it| it.plan.judged_parts()).map(|it| it.1);
+    let patience = objectives().next().map(|it| it.patience);
+    let half = match patience.filter(|first| objectives().all(|it| it.patience == *first)) {
+        Some(patience) => format!("a wait of {} as half", words::time(patience.secs())),
+        None => "a wait as part of one".into(),
+    };
     if is_connected(run) {
-        return "Harm counts clients that stay offline, and the others' time offline in part."
-            .into();
+        return format!("Harm is the share of clients left offline, counting {half}.");
     }
     let mut kinds = run.variants.iter().flat_map(|variant| &variant.plan.kinds);
-    let weighed =
-        if kinds.any(|it| it.priority != Priority::Normal) { ", weighed by priority" } else { "" };
+    let weighed = match kinds.any(|it| it.priority != Priority::Normal) {
+        true => " Critical calls weigh 10, and sheddable ones 0.1.",
+        false => "",
+    };
     let has_repeats = |it: &VariantRun| {
         let mut servers = it.trials.iter().flat_map(|trial| &trial.server);
         it.plan.counts_duplicates() && servers.any(|server| !server.duplicates.is_empty())
     };
-    let repeats = if run.variants.iter().any(has_repeats) { " and repeated writes" } else { "" };
-    format!("Harm counts failed calls{repeats}, and slow calls in part{weighed}.")
+    let repeats = if run.variants.iter().any(has_repeats) { " or repeated" } else { "" };
+    format!("Harm is the share of calls lost{repeats}, counting {half}.{weighed}")
 }
 
 fn cell(figures: &Figures, metric: Metric) -> String {

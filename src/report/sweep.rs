@@ -8,7 +8,7 @@ use super::grid::Grid;
 use super::words::{self, counted, list, time};
 use super::{sentences, table};
 use crate::metrics::Metric::{
-    self, Amplification, CallP99, DuplicateEffects, Harm, Recovered, Success,
+    self, Amplification, CallP99, DuplicateEffects, Goodput, Harm, Recovered, Success,
 };
 use crate::metrics::Scope;
 use crate::study::breaking_point::{BreakingPoint, Criterion, Probe, VariantSearch};
@@ -18,6 +18,7 @@ const TABLED: [Metric; 5] = [Harm, Success, Recovered, CallP99, Amplification];
 const CHARTED: [Metric; 4] = [Success, Recovered, Amplification, CallP99];
 /// With less of the workers' time to spare than this, queues take very long to settle.
 const LEAST_IDLE: f64 = 0.1;
+const MOST_CALLS: f64 = 0.99;
 
 impl Point {
     fn repeats_writes(&self) -> bool {
@@ -130,9 +131,11 @@ fn charted(metrics: &[Metric]) -> &[Metric] {
 }
 
 fn grid(paths: &[&str], series: &[Vec<&Point>], metrics: &[Metric]) -> Grid {
-    let repeats = series.iter().flatten().any(|point| point.repeats_writes());
-    let repeats = Some(DuplicateEffects).filter(|it| repeats && !metrics.contains(it));
-    let extra = metrics.iter().copied().filter(|column| !TABLED.contains(column)).chain(repeats);
+    let any = |test: fn(&Point) -> bool| series.iter().flatten().any(|point| test(point));
+    let is_loop = any(|point| point.plan.objectives.iter().any(|it| it.closed_loop));
+    let telling = [(Goodput, is_loop), (DuplicateEffects, any(Point::repeats_writes))];
+    let telling = telling.into_iter().filter(|it| it.1 && !metrics.contains(&it.0)).map(|it| it.0);
+    let extra = metrics.iter().copied().filter(|column| !TABLED.contains(column)).chain(telling);
     let columns: Vec<Metric> = TABLED.into_iter().chain(extra).collect();
     // The last key says enough, unless both settings share it.
     let mut names: Vec<&str> = paths.iter().filter_map(|path| path.rsplit('.').next()).collect();
@@ -230,6 +233,9 @@ fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &st
         if low.holds { (low, high, "up to") } else { (high, low, "down to") };
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
+    // Where calls fail on both sides of the limit, the way to it is no headroom.
+    let fails_anyway = points[good.point].outcome.success_share.is_some_and(|it| it < MOST_CALLS);
+    let ratio = ratio.filter(|_| !fails_anyway);
     let ratio = ratio.map_or(String::new(), |it| match it / good.value {
         share @ ..1.0 => format!(", {} of that", words::share(share)),
         times => format!(", {} times that", words::about(times)),

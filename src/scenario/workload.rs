@@ -62,7 +62,14 @@ impl PartialEq for Event {
 
 impl Workload {
     pub fn of(variant: &VariantRun) -> Self {
-        let stored = Self::deserialize(super::comparable(&variant.scenario)).unwrap_or_default();
+        let mut stored =
+            Self::deserialize(super::comparable(&variant.scenario)).unwrap_or_default();
+        // How many workers call without a pause is a setting, and no demand.
+        for Group { arrivals, .. } in stored.clients.values_mut() {
+            if arrivals.arrival == "loop" && arrivals.think.is_null() {
+                arrivals.count = Value::Null;
+            }
+        }
         Self { faults: variant.plan.faults().map(|fault| fault.name.clone()).collect(), ..stored }
     }
 
@@ -102,12 +109,6 @@ impl Workload {
             false if self.requests.len().min(other.requests.len()) < 2 => false,
             false => !self.clients.values().zip(other.clients.values()).all(same_shares),
         }
-    }
-
-    /// Whether all its clients call without a pause. Their number is then a setting, and no demand.
-    pub fn is_worker_pool(&self) -> bool {
-        let never_pauses = |it: &Arrivals| it.arrival == "loop" && it.think.is_null();
-        !self.clients.is_empty() && self.clients.values().all(|it| never_pauses(&it.arrivals))
     }
 
     /// Whether the number of calls depends on how the server does.

@@ -11,11 +11,6 @@ const SAME_CALLS: f64 = 0.005;
 /// So were those with the same arrivals whose calls are within this many standard deviations.
 const CHANCE: f64 = 6.0;
 
-/// Whether two closed loops get about as much done: within a tenth.
-pub(super) fn is_same_work(a: f64, b: f64) -> bool {
-    (a - b).abs() <= 0.1 * a.max(b)
-}
-
 /// Why two variants are not ranked against each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,8 +29,6 @@ pub(super) struct Tasks<'a> {
     run: &'a Run,
     workloads: Vec<Workload>,
     calls: Vec<f64>,
-    /// Only where every group is a closed loop.
-    work_done: Vec<Option<f64>>,
     /// Those that had any users. Connected ones may have needed no call.
     active: Vec<VariantId>,
 }
@@ -49,17 +42,7 @@ impl<'a> Tasks<'a> {
                 .any(|it| figures[*one].get(*it) > Some(0.0))
         };
         let active = VariantId::all(figures.len()).filter(is_active).collect();
-        let work_done = run.variants.iter().zip(figures).map(|(variant, it)| {
-            it.get(Metric::Succeeded)
-                .filter(|_| variant.plan.objectives.iter().all(|it| it.closed_loop))
-        });
-        Self {
-            active,
-            work_done: work_done.collect(),
-            run,
-            workloads: run.variants.iter().map(Workload::of).collect(),
-            calls,
-        }
+        Self { active, run, workloads: run.variants.iter().map(Workload::of).collect(), calls }
     }
 
     pub fn mismatch(&self, a: VariantId, b: VariantId) -> Option<Mismatch> {
@@ -67,14 +50,7 @@ impl<'a> Tasks<'a> {
         let (work, other) = (&self.workloads[a], &self.workloads[b]);
         let (gap, most) = ((self.calls[a] - self.calls[b]).abs(), self.calls[a].max(self.calls[b]));
         let explained = gap <= CHANCE * most.sqrt() || work.depends_on_the_server();
-        // Closed loops may have any size if they get as much done, and pools of workers in any case.
-        let both = self.work_done[a].zip(self.work_done[b]);
-        let same_work = both.is_some_and(|(a, b)| is_same_work(a, b))
-            || work.is_worker_pool()
-                && other.is_worker_pool()
-                && ours.plan.groups == theirs.plan.groups;
-        let same_calls =
-            same_work || gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
+        let same_calls = gap <= SAME_CALLS * most || (explained && work.has_same_arrivals(other));
         match () {
             () if a == b => None,
             () if ours.plan.rules != theirs.plan.rules => Some(Mismatch::Rules),

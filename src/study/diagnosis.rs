@@ -350,15 +350,15 @@ impl Search<'_> {
         })
     }
 
-    /// The mean seconds of its own work on a request, where that is most of what the request takes.
+    /// The mean seconds of its own work on a request, where that is most of what the request takes,
+    /// and much of what a call may.
     fn own_time(&self, service: GraphServiceId) -> Option<f64> {
         let (load, length) = (&self.period.services[service], self.period.length.secs());
         let (received, (ended, _)) = (load.stats.tally.received as f64, ended_and_lost(load));
         let is_level = received > 0.0 && (received - ended).abs() <= (1.0 - FULL) * received;
         let is_own = load.stats.time.busy >= MOST * load.backlog * length;
         let mean = load.stats.time.busy / received;
-        (is_level && is_own && (service != GraphServiceId::BACKEND || 4.0 * mean > self.within))
-            .then_some(mean)
+        (is_level && is_own && 4.0 * mean > self.within).then_some(mean)
     }
 }
 

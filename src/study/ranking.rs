@@ -4,10 +4,12 @@
 //! that sacrifices someone is set aside, and of the rest the one that loads the servers least wins.
 
 use super::comparison::{Comparison, Lead};
-use super::contenders::is_same_work;
 use crate::metrics::expect::Expectation;
 use crate::metrics::{Column, Harm, Metric, Run, Scope, VariantId};
 use crate::model::settings::Priority;
+
+/// A closed loop that gets this share of another's calls done does about as much work.
+const SAME_WORK: f64 = 0.9;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ranking {
@@ -128,7 +130,7 @@ impl Judge<'_> {
             self.only_leads(other, one, &columns)?;
             let is_far = |it: &&Column| {
                 let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));
-                self.comparison.leads(other, one, it) && !is_same_work(theirs, ours)
+                self.comparison.leads(other, one, it) && ours < SAME_WORK * theirs
             };
             Some((other, columns.iter().find(is_far)?.clone()))
         };
@@ -185,6 +187,11 @@ impl Judge<'_> {
             })
         };
         let protected = parts.iter().filter(|it| plan.priority(&it.scope) != Priority::Sheddable);
-        protected.chain([&Metric::LastTenthHarm.into()]).filter_map(sacrifice).collect()
+        // It would only show where in a quota's window, or between two jobs, the run happens to end.
+        let has_long_cycle = [leader, against]
+            .into_iter()
+            .any(|one| self.run.variants[one].plan.cycles.are_long_for(plan.duration.scaled(0.1)));
+        let last_tenth = (!has_long_cycle).then(|| Metric::LastTenthHarm.into());
+        protected.chain(&last_tenth).filter_map(sacrifice).collect()
     }
 }

@@ -52,8 +52,15 @@ pub fn changes(before: &Value, after: &Value) -> Vec<(String, Option<String>, Op
     let [old, new] = [before, after].map(|tree| by_path(&comparable(tree)));
     let [before, after] = [before, after].map(by_path);
     let paths = after.keys().chain(before.keys().filter(|path| !after.contains_key(*path)));
+    // An empty table that gains a key, or is left by its last, is itself no change.
+    let has_keys = |path: &String| {
+        let under = format!("{path}.");
+        before.keys().chain(after.keys()).any(|it| it.starts_with(&under))
+    };
+    let is_empty =
+        |path: &String| before.get(path).or(after.get(path)).is_some_and(|it| it == "{}");
     paths
-        .filter(|path| old.get(*path) != new.get(*path))
+        .filter(|path| old.get(*path) != new.get(*path) && !(is_empty(path) && has_keys(path)))
         .map(|path| (path.clone(), before.get(path).cloned(), after.get(path).cloned()))
         .collect()
 }

@@ -184,7 +184,7 @@ pub fn attempts(run: &Shown, comparison: &Comparison) -> Chart {
     if highest > peak {
         canvas.remark(&format!("One spike goes above the scale, to {}/s.", words::about(highest)));
     }
-    let names = shown.map(|it| (it.0, it.1.name())).chain([("area sent", "sent")]);
+    let names = shown.map(|it| (it.0, it.1.name())).chain([("area sent", "sent, not yet ended")]);
     canvas.legend(
         names
             .map(|it| (it.0.into(), it.1.into()))

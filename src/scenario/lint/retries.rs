@@ -46,7 +46,8 @@ fn is_held_back(policy: &CallPolicy) -> bool {
 fn unbounded(group: &GroupSpec) -> Option<Lint> {
     let is_endless =
         group.call.max_attempts() == Size::UNLIMITED.0 && group.call.deadline == Nanos::NEVER;
-    (is_endless && !is_held_back(&group.call)).then(|| {
+    // A client that holds a connection is meant to keep trying.
+    (is_endless && group.handshake_kind().is_none() && !is_held_back(&group.call)).then(|| {
         Lint::new(
             LintKind::UnboundedRetries,
             &["clients", &group.name],
