@@ -79,11 +79,14 @@ def without_ties(findings: list[Json]) -> list[Json]:
 def without_witnesses(findings: list[Json], variants: list[str]) -> list[Json]:
     """Of variants with the same figure, any may be named. Of two unlike variants, so may either."""
     findings = copy.deepcopy(findings)
+    best = [name for it in findings if it["kind"] == "best" for name in it["variants"]]
     for it in findings:
         reason = it["reason"] if it["kind"] == "not_ranked" else {}
         changes = [it.get(key) for key in ("decided_by", "loses", "gains")]
         for change in filter(None, [*changes, reason.get("less_work")]):
             del change["against"]
+        if it["kind"] == "cost" and it["variant"] == variants[0] and it["against"] in best:
+            it["against"] = "an equal"
         if it["kind"] == "trade":
             del it["loses"]["variant"], it["gains"]["variant"]
         if "unlike" in reason:

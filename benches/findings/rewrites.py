@@ -117,7 +117,9 @@ def split_group(scenario: Scenario, dice: random.Random) -> Rewrite | None:
 
 
 def without_period(it: Json) -> Json:
-    """The limits stay in front, so two services share the trouble, each with a worst stretch."""
+    """The limits stay in front, so two services share the requests and the trouble."""
+    if it["kind"] == "cost" and re.fullmatch(r"services\.\w+\.amplification", it["column"]):
+        return {}
     if it["kind"] != "trouble" or not it["root"]:
         return it
     return {key: it[key] for key in ("kind", "variant")} | {"service": it["root"]["service"]}

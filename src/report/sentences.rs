@@ -326,10 +326,10 @@ pub fn trouble(
             format!("{service} is stalled {} of the time", share(part))
         }
         State::Refuses { share: refused } => {
-            format!("{service} refuses {} of its requests", share(refused))
+            format!("{service} refuses {} of its requests", loosely(refused))
         }
         State::Fails { share: failed } => {
-            format!("{service} fails {} of its requests", share(failed))
+            format!("{service} fails {} of its requests", loosely(failed))
         }
         State::Slow { .. } => format!("{service} is slow, though it has workers to spare"),
     };
@@ -349,6 +349,14 @@ pub fn trouble(
         Vec::from_iter(diagnosis.root.iter().map(root).chain(diagnosis.queue.iter().map(queue)));
     clauses.iter_mut().take(1).for_each(|first| *first = format!("{worst}{when}{fault}, {first}"));
     clauses
+}
+
+/// A share in one seed, between times that are only as sharp as a bin.
+fn loosely(part: f64) -> String {
+    match (part * 100.0).round() {
+        99.0.. => "nearly all".into(),
+        percent => format!("about {percent}%"),
+    }
 }
 
 /// A clause.

@@ -40,18 +40,6 @@ pub(super) fn of(variant: &VariantRun, figures: &Figures) -> Vec<Finding> {
         capacity_per_s
             .take_if(|_| shown.servers().flat_map(|it| &it.limits).any(|it| it.refused > 0));
     }
-    // The clients' own failures say as much, and of every seed. A refusal may also be maintenance's.
-    let only_repeats = |it: &Diagnosis| match &it.root {
-        Some(Root { service, state }) if *service == variant.plan.graph.services[0].name => {
-            let is_throughout = it.to_s - it.from_s >= variant.plan.duration.secs();
-            matches!(
-                (state, is_throughout),
-                (State::Refuses { .. }, _) | (State::Fails { .. }, true)
-            )
-        }
-        _ => false,
-    };
-    diagnosis.take_if(|it| failures.is_some() && it.queue.is_none() && only_repeats(it));
     let trouble = diagnosis.map(|diagnosis| Finding::Trouble { variant: name(), diagnosis });
     let figure = |column: Column, least: f64| {
         let value = figures.at(&column.scope).get(column.metric).filter(|value| *value >= least)?;

@@ -155,9 +155,7 @@ fn capacity_is_advised_only_for_load_that_needs_it_and_then_the_least() {
 fn a_short_queue_is_never_longer_and_each_mitigation_is_listed_once() {
     let report = Advised::of(METASTABLE, "--set backend.queue=200 --set clients.app.timeout=30s --set clients.app.rate=60/s --keep clients").file("report.md");
     let rows = Vec::from_iter(
-        report
-            .lines()
-            .filter(|line| line.starts_with("| short-queue ") && line.contains("backend.queue")),
+        report.lines().filter(|line| line.starts_with("| short-queue | backend.queue =")),
     );
     let [row] = rows[..] else { panic!("{report}") };
     let values =
