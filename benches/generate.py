@@ -19,7 +19,12 @@ T = TypeVar("T")
 Table = dict[str, object]
 
 CALLS = 1_000_000
-PRESETS = sorted(path.stem for path in (Path(__file__).parent.parent / "presets").glob("*.toml"))
+# Those with `reconnect` are for clients that hold a connection.
+PRESETS = sorted(
+    path.stem
+    for path in (Path(__file__).parent.parent / "presets").glob("*.toml")
+    if "reconnect" not in path.read_text()
+)
 KINDS = ["browse", "search", "checkout", "login"]
 
 

@@ -17,7 +17,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - run: rustup update stable && rustup component add llvm-tools
+      - run: rustup update stable
       - run: scripts/dist
       - name: Check that the binary is of this tag, and simulates
         run: |

@@ -57,6 +57,8 @@ class Judge:
         one, other = (self.run.mean(it, column) or 0 for it in (ours, theirs))
         if column.endswith("success_share"):
             one, other = 1 - one, 1 - other
+            if abs(one - other) > 0.02 + self.slack:
+                return True
         if column.endswith("amplification"):
             one, other = max(one, 1), max(other, 1)
         least, share = GAPS.get(column.rpartition(".")[2], (0, 0.1))

@@ -104,8 +104,6 @@ class Small(Generator):
             unfit = ("start", "connection", "mix", "first_request")
             group = {key: it for key, it in group.items() if key not in unfit}
             group |= {"request": self.pick(*self.kinds)} if self.kinds else {}
-        elif "reconnect" in preset_text(group.get("preset")):
-            del group["preset"]
         if group["arrival"] == "loop":
             group["think"] = self.distribution(int(str(group["count"])) / (self.rate * share))
         group |= self.some(0.25 * (name != "g0"), judged=False)

@@ -314,9 +314,7 @@ impl Answer<'_> {
             Finding::Onset { fault, at_s, .. } => {
                 vec![format!("the trouble begins at {} ({fault})", words::moment(run, *at_s))]
             }
-            Finding::Waves { period_s, height_per_s, .. } => {
-                vec![sentences::waves(*period_s, *height_per_s)]
-            }
+            Finding::Waves { period_s, .. } => vec![sentences::waves(*period_s)],
             Finding::Figure { variant, column, value, .. } if variant == self.baseline() => {
                 vec![sentences::figure(column, *value)]
             }

@@ -75,7 +75,7 @@ fn impact(run: &Run, comparison: &Comparison, variants: &[VariantId]) -> Option<
     let failed = |one: VariantId, scope| {
         let get = |metric| comparison.figures[one].at(scope).get(metric);
         Some((
-            (had_their_time(one, scope)? - get(Metric::Succeeded)?).round(),
+            (had_their_time(one, scope)? - get(Metric::Succeeded)?).round().abs(),
             1.0 - get(Metric::Success)?,
         ))
     };

@@ -40,7 +40,7 @@ pub fn statements(run: &Run, gate: &Gate) -> Vec<Statement> {
             names(&gate.other_objective),
             "Held to another `recovery`, so the columns that depend on it were not judged",
         ),
-        (excused, "Excused, since only a success has a latency and more calls succeed"),
+        (excused, "Excused, since more calls succeed and so count in it"),
     ];
     let remarks = remarks
         .into_iter()

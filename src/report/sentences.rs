@@ -106,11 +106,11 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
     match recovery {
         Recovery::Unknown => words::NOTHING.into(),
         Recovery::NoTrouble => "no trouble".into(),
-        Recovery::Recovers { after_fix: Some(_), .. } => "only with a fix".into(),
+        Recovery::Recovers { after_fix: Some(_), .. } => "if fixed by hand".into(),
         Recovery::Recovers { seconds, earlier_s, .. } => {
             earlier_s.map_or(how_soon(*seconds), |it| format!("in up to {}", time(it)))
         }
-        Recovery::CatchesUp => "between peaks".into(),
+        Recovery::CatchesUp => "after each peak".into(),
         Recovery::FallsBehind => "falls behind".into(),
         Recovery::InSomeSeeds { recovered, seeds } => format!("{recovered} of {seeds} seeds"),
         Recovery::Except { parts, .. } => match &parts[..] {
@@ -266,23 +266,24 @@ pub fn trouble(
     duration: Nanos,
     moment: impl Fn(f64) -> String,
 ) -> Vec<String> {
-    let from_s =
-        if diagnosis.from_s < 0.02 * duration.secs().min(50.0) { 0.0 } else { diagnosis.from_s };
-    let fault = String::from_iter(diagnosis.fault.iter().map(|name| format!(" ({name})")));
-    // A stretch that no fault opens may have been led up to for long.
-    let has_an_onset = from_s == 0.0 || diagnosis.fault.is_some();
+    let Diagnosis { from_s, to_s, .. } = *diagnosis;
+    let ends_early = to_s < 0.98 * duration.secs();
     let is_all = diagnosis.has_most_losses && !diagnosis.has_other_faults;
-    let is_throughout = from_s == 0.0 && diagnosis.to_s >= 0.98 * duration.secs();
-    let worst = if is_throughout || is_all && has_an_onset { "" } else { "at its worst, " };
-    let when = match (from_s, diagnosis.to_s < 0.98 * duration.secs()) {
-        (0.0, false) => "over the run as a whole".into(),
-        (from, false) => format!("from {} on", moment(from)),
-        (0.0, true) => format!("until {}", moment(diagnosis.to_s)),
-        // Rounding its two ends would change its length.
-        (from, true) if diagnosis.to_s < 1.25 * from => {
-            format!("for {} from {}", time(diagnosis.to_s - from), moment(from))
+    // Without a fault to open it, a stretch may owe its ends to chance.
+    let when = match &diagnosis.fault {
+        None if from_s == 0.0 && !ends_early => "over the run as a whole".into(),
+        None => "at its worst".into(),
+        Some(fault) => {
+            let times = match ends_early {
+                false => format!("from {} on", moment(from_s)),
+                // Rounding its two ends would change its length.
+                true if to_s < 1.25 * from_s => {
+                    format!("for {} from {}", time(to_s - from_s), moment(from_s))
+                }
+                true => format!("from {} to {}", moment(from_s), moment(to_s)),
+            };
+            format!("{}{times} ({fault})", if is_all { "" } else { "at its worst, " })
         }
-        (from, true) => format!("from {} to {}", moment(from), moment(diagnosis.to_s)),
     };
     let root = |Root { service, state }: &Root| match *state {
         State::Busy { busy_share, wasted_share, received_per_s, capacity_per_s } => {
@@ -334,7 +335,9 @@ pub fn trouble(
         State::Slow { .. } => format!("{service} is slow, though it has workers to spare"),
     };
     let queue = |Queue { service, requests, pool, at_one_instance }: &Queue| {
-        let requests = about(f64::from(*requests));
+        // It is counted only at the end of each bin.
+        let step = 10_u32.pow(requests.ilog10().saturating_sub(1));
+        let requests = format!("at least {}", about(f64::from(requests - requests % step)));
         match pool {
             Some(to) => format!(
                 "calls pile up in {service}, {requests} deep, waiting for a connection to {to}"
@@ -347,7 +350,7 @@ pub fn trouble(
     };
     let mut clauses =
         Vec::from_iter(diagnosis.root.iter().map(root).chain(diagnosis.queue.iter().map(queue)));
-    clauses.iter_mut().take(1).for_each(|first| *first = format!("{worst}{when}{fault}, {first}"));
+    clauses.iter_mut().take(1).for_each(|first| *first = format!("{when}, {first}"));
     clauses
 }
 
@@ -376,11 +379,9 @@ pub fn failures(failure: Failure, part: f64, limit: Option<&str>, all_by_limit: 
 }
 
 /// A clause.
-pub fn waves(period_s: Option<f64>, height_per_s: Option<f64>) -> String {
+pub fn waves(period_s: Option<f64>) -> String {
     let period = period_s.map(|it| format!(", {} apart", time(it)));
-    let height = height_per_s
-        .map(|it| format!(", which peak at {} attempts a second on average", about(it)));
-    format!("the load comes in waves{}", String::from_iter(period.into_iter().chain(height)))
+    format!("the load comes in waves{}", period.unwrap_or_default())
 }
 
 /// A clause.

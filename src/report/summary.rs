@@ -10,6 +10,7 @@ use crate::metrics::Metric::{self, *};
 use crate::metrics::{ClientBin, Figures, Run, Scope, VariantRun};
 use crate::model::settings::Priority;
 use crate::study::Comparison;
+use crate::study::changes::calls_hang;
 use crate::study::recovery::Recovery;
 use crate::units::Nanos;
 
@@ -48,7 +49,10 @@ pub fn blocks(run: &Run, comparison: &Comparison) -> Vec<Block> {
     let legend = has_harm.then(|| {
         let healthy = table::objectives(run.variants.iter().map(|it| &it.plan));
         let healthy = healthy.filter(|it| it.len() <= WIDTH && unjudged.is_none());
-        Vec::from_iter([harm_legend(run)].into_iter().chain(healthy)).join(" ")
+        let hang = comparison.figures.iter().any(|it| calls_hang(it.at(&Scope::Judged)));
+        let hang =
+            (hang && !is_connected(run)).then(|| "Calls overdue at the end are lost.".into());
+        Vec::from_iter([harm_legend(run)].into_iter().chain(hang).chain(healthy)).join(" ")
     });
     let legend = legend.into_iter().chain(unjudged).map(Block::Note);
     [Block::Summary(grid, bars)].into_iter().chain(legend).chain(statuses).collect()

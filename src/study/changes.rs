@@ -31,7 +31,7 @@ pub enum Caveat {
 }
 
 /// Whether a tenth or more of the calls that were lost had not ended.
-pub(super) fn calls_hang(figures: &Figures) -> bool {
+pub fn calls_hang(figures: &Figures) -> bool {
     let count = |metric| figures.get(metric).unwrap_or(0.0);
     let lost = count(Metric::CallCount) - count(Metric::CutOff) - count(Metric::Succeeded);
     count(Metric::GaveUp) < 0.9 * lost - 1e-9
@@ -118,7 +118,8 @@ impl Rivals<'_> {
         let both_recover = recovers(self.ours) && recovers(self.theirs);
         let columns = (other.for_users(&parts).into_iter())
             .chain(both_recover.then(|| Metric::RecoveryTime.into()))
-            .chain([Metric::OptionalLost, Metric::ConnectionSkew].map(Column::from))
+            .chain(self.has_fewer_whole_replies().then(|| Metric::OptionalLost.into()))
+            .chain([Metric::ConnectionSkew.into()])
             .chain(retries);
         let loops = plan.parts().into_iter().filter(|part| part.1.closed_loop);
         let work = loops.map(|(scope, _)| Column { scope, metric: Metric::Goodput });
@@ -128,6 +129,15 @@ impl Rivals<'_> {
             .filter(|it| other.leads(it))
             .filter_map(|it| self.change(it))
             .collect()
+    }
+
+    /// A call that fails early never reaches an optional dependency, and so loses nothing there.
+    pub(super) fn has_fewer_whole_replies(&self) -> bool {
+        let whole = |one: VariantId| {
+            let get = |metric| self.comparison.figures[one].get(metric).unwrap_or(0.0);
+            get(Metric::Success) * (1.0 - get(Metric::OptionalLost))
+        };
+        whole(self.ours) < whole(self.theirs)
     }
 
     /// Of all calls, or of the judged ones if that is not the same.

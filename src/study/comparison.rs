@@ -97,10 +97,12 @@ impl Comparison {
     }
 }
 
-/// Chance aside. Lost calls matter as harm does.
+/// Chance aside. Lost calls matter as harm does, and from two points however many there were.
 fn is_better(metric: Metric, ours: f64, theirs: f64) -> bool {
     match metric {
-        Metric::Success => ours > theirs && Harm::gap_matters(1.0 - ours, 1.0 - theirs),
+        Metric::Success => {
+            ours > theirs && (ours - theirs > 0.02 || Harm::gap_matters(1.0 - ours, 1.0 - theirs))
+        }
         _ => metric.gain(ours, theirs).is_some_and(|(gain, least)| gain > least),
     }
 }

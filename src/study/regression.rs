@@ -5,7 +5,7 @@
 
 use std::str::FromStr;
 
-use super::changes::{Change, inner_retries};
+use super::changes::{Change, Rivals, inner_retries};
 use super::{Comparison, Mismatch};
 use crate::metrics::expect::parse_value;
 use crate::metrics::{
@@ -96,7 +96,7 @@ pub struct Gate {
     pub regressions: Vec<Change>,
     /// The figures that were tested.
     pub tests: usize,
-    /// Percentiles that rose, but over so many more successes that those alone could explain it.
+    /// Figures that rose, but over so many more successes that those alone could explain it.
     pub excused: Vec<Change>,
     /// Those with no namesake, and the later ones that had other work or another objective.
     pub unpaired: Vec<VariantId>,
@@ -173,7 +173,12 @@ impl Gate {
             let success = Column { scope: column.scope.clone(), metric: Metric::Success };
             let [before, after] = [a, b].map(|one| mean(&seeds(one, &success)));
             let added = before.zip(after).map_or(0.0, |(before, after)| 1.0 - before / after);
-            let is_excused = column.metric.tail().is_some_and(|tail| added > tail / 2.0);
+            let is_excused = match column.metric {
+                Metric::OptionalLost => {
+                    !Rivals { run, comparison, ours: b, theirs: a }.has_fewer_whole_replies()
+                }
+                metric => metric.tail().is_some_and(|tail| added > tail / 2.0),
+            };
             let [against, variant] = [a, b].map(|one| run.variants[one].name.clone());
             let list = if is_excused { &mut gate.excused } else { &mut gate.regressions };
             list.push(Change { variant, against, column, value, other_value, caveat: None });
