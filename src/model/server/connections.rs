@@ -48,6 +48,11 @@ impl Connections {
                 self.all[*moved].place = held.place;
             }
         }
+        // In a storm, the calls to reconnect need the room.
+        if self.ends.len() > 2 * self.all.count() {
+            self.ends.retain(|end| self.all.contains(end.0.1));
+            self.ends.shrink_to_fit();
+        }
         Some(held)
     }
 
