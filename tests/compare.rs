@@ -205,7 +205,7 @@ fn the_gate_excuses_a_latency_that_rose_only_because_slow_calls_now_succeed() {
         clients.app = { arrival = 'poisson', rate = '200/s', timeout = '100ms' }
         backend.service = 'exp(100ms)'";
     let said = compare(&changed(text, "clients.app.timeout=5s"), &["--fail-if-worse"], 0);
-    assert!(said.contains("more calls succeed: call p99"), "{said}");
+    assert!(said.contains("so count in it: call p99"), "{said}");
     let slower = changed(&text.replace("= '100ms'", "= '5s'"), "backend.service=exp(200ms)");
     assert_worse(&slower, "call_p99_ms");
 }
