@@ -60,8 +60,8 @@ def is_in_state(period: Period, it: Json) -> bool:
             return bool(0.5 < it["waiting_share"] <= 1 and waiting > 0 and beyond < 2)
         case "waited_for":
             edges = period.run.rows("edges", period.variant, period.seed, to=it["service"])
-            waiting = (total(period.rows(edge["service"]), "calling") for edge in edges)
-            return any(waiting) or total(edges, "gave_up") > 0
+            calling = (total(period.rows(edge["service"]), "calling") for edge in edges)
+            return any(calling) or total(edges, "gave_up") > 0
         case "stalled":
             # Work that had begun may go on, so only the scenario shows a stall.
             table = "backend" if it["service"] == "backend" else f"services.{it['service']}"
