@@ -107,6 +107,8 @@ def recovery(run: Results, variant: str, it: Json) -> Iterator[str]:
             is_true = always and behind
         case "in_some_seeds":
             is_true = 0 < it["recovered"] == sum(seeds) < len(seeds) == it["seeds"]
+        case "draining":
+            is_true = bool(seeds) and not any(seeds) and backlog_shrinks(run, variant)
         case "never":
             is_true = bool(seeds) and not any(seeds)
         case "except":
@@ -119,6 +121,19 @@ def recovery(run: Results, variant: str, it: Json) -> Iterator[str]:
             is_true = False
     if not is_true:
         yield f"recovery, {it['state']}: the seeds have {seeds}, and {unhealthy} s unhealthy"
+
+
+def backlog_shrinks(run: Results, variant: str) -> bool:
+    """In the first seed, whether fewer requests or calls wait at the end than at seven tenths."""
+    seed, graph = run.seeds[0], run.as_graph
+    bins = run.rows("timeseries", variant, seed)
+    services = graph.rows("service_timeseries", variant, seed)
+
+    def waiting(at: int) -> tuple[float, float]:
+        then = [it for it in services if it["t_s"] == bins[at]["t_s"]]
+        return total(then, "queued", "pool_waiting"), total([bins[at]], "in_flight", "waiting")
+
+    return any(a > b > 0 for a, b in zip(waiting(int(0.7 * len(bins)) - 1), waiting(-1), strict=True))
 
 
 def catches_up(run: Results, variant: str) -> Iterator[bool]:

@@ -38,6 +38,9 @@ def figures(period: Period, service: str) -> dict[str, float | None]:
         "fails": ratio(total(rows, "failed"), total(rows, "succeeded", *LOST)),
         "mean_s": ratio(total(rows, "busy_s"), total(rows, "received")),
     }
+    if scenario.mentions("surge"):
+        # The fleet's time then holds that of the instances which are being replaced.
+        del known["up_share"]
     if not scenario.mentions(
         r"slowdown|down =|stalled|cache|restart|deploy|crash|autos|requests\.|\.fix"
     ):
@@ -139,6 +142,8 @@ def trouble(run: Results, it: Json) -> Iterator[str]:
         nearby = [name for name, (at, _) in faults.items() if abs(at - it["from_s"]) <= slack]
         if nearby != [it["fault"]]:
             yield f"fault: those that begin then are {nearby}"
+        elif not near(it["fault_at_s"], faults[it["fault"]][0]):
+            yield f"fault's time: it begins at {faults[it['fault']][0]}"
     if it["has_other_faults"] != (len(events(run, it["variant"], faults=True)) > 1):
         yield "other faults: the scenario says otherwise"
     if it["root"]:

@@ -326,7 +326,7 @@ metrics! {
     WorkerTime "worker_s" "worker time" Seconds Neither, Service(|it| it.time.provisioned.into()),
         "All worker time of the instances that were up. Empty with unlimited workers"
     FleetTime "fleet_worker_s" "fleet's worker time" Seconds Lower(0.0, 0.1), Service(|it| it.fleet_time.into()),
-        "The same with the instances that were down or starting, as it is paid for"
+        "The same with the instances that were down, starting or added by a `surge`, as it is paid for"
     ServiceUseful "useful_work_s" "useful work" Seconds Neither, Service(|it| it.work.useful.into()),
         "Its own work on successes that every caller, up to the client, was waiting for. Work counts when its request ends"
     ServiceWasted "wasted_work_s" "wasted worker time" Seconds Neither, Service(|it| it.work.wasted.into()),

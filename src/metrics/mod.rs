@@ -4,6 +4,7 @@
 //! A [`Run`] has variants; a variant has a [`Trial`] for each seed.
 
 mod alert;
+mod backlog;
 mod bands;
 mod call_log;
 mod calls;

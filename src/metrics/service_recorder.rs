@@ -31,6 +31,8 @@ struct Totals {
     /// In all bins, and in the last.
     fleet_time: Option<f64>,
     fleet_time_of_bin: Option<f64>,
+    /// The part of `fleet_time` that deploys added, which says nothing of what was up.
+    surge_time: f64,
 }
 
 impl ServiceRecorder {
@@ -56,8 +58,10 @@ impl ServiceRecorder {
         self.loads.add_bin(&self.graph, &self.at_bin_start, &reading);
         let services = reading.services.iter().zip(&server.settings().services).skip(hops);
         for (totals, (state, spec)) in self.totals.iter_mut().zip(services) {
-            let workers = f64::from(spec.fleet.count) * f64::from(spec.fleet.workers.0);
-            let time = workers * (now - self.at_bin_start.at).secs();
+            let per_instance =
+                f64::from(spec.fleet.workers.0) * (now - self.at_bin_start.at).secs();
+            let time = f64::from(spec.fleet.count + state.surge) * per_instance;
+            totals.surge_time += f64::from(state.surge) * per_instance;
             totals.fleet_time_of_bin = (spec.fleet.workers != Size::UNLIMITED).then_some(time);
             totals.fleet_time =
                 totals.fleet_time.into_iter().chain(totals.fleet_time_of_bin).reduce(|a, b| a + b);
@@ -155,7 +159,9 @@ impl ServiceRecorder {
         let services = (0..).map(GraphServiceId).zip(both.skip(self.graph.hops.len())).map(
             |(at, (state, spec))| ServiceLoad {
                 stats: ServiceStats {
-                    fleet_time: self.totals[at].fleet_time,
+                    fleet_time: self.totals[at]
+                        .fleet_time
+                        .map(|it| it - self.totals[at].surge_time),
                     ..stats(&self.graph, reading, at)
                 },
                 backlog: state.fleet.backlog.into(),

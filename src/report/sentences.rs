@@ -93,6 +93,7 @@ pub fn recovery(recovery: &Recovery) -> String {
             (parts, true) => format!("ends healthy except for {parts}"),
             (parts, false) => format!("leaves {parts} unhealthy at the end"),
         },
+        Recovery::Draining => "is still working off a backlog when the run ends".into(),
         Recovery::Never => "does not recover".into(),
     }
 }
@@ -117,6 +118,7 @@ pub fn recovery_cell(recovery: &Recovery) -> String {
             [only] if whose(only).len() <= 10 => format!("not for {}", whose(only)),
             _ => "only for some".into(),
         },
+        Recovery::Draining => "still draining".into(),
         Recovery::Never => "no".into(),
     }
 }
@@ -274,6 +276,8 @@ pub fn trouble(
         None if from_s == 0.0 && !ends_early => "over the run as a whole".into(),
         None => "at its worst".into(),
         Some(fault) => {
+            // The stretch is cut at whole steps, the first of which may begin before its fault.
+            let from_s = from_s.max(diagnosis.fault_at_s.unwrap_or_default());
             let times = match ends_early {
                 false => format!("from {} on", moment(from_s)),
                 // Rounding its two ends would change its length.

@@ -33,6 +33,7 @@ pub struct Diagnosis {
     pub to_s: f64,
     /// The fault with which the stretch begins, if there is just one.
     pub fault: Option<String>,
+    pub fault_at_s: Option<f64>,
     /// Whether the run has faults besides, which may make trouble of their own.
     pub has_other_faults: bool,
     /// Whether most of the requests that were lost, if any were, were lost between them.
@@ -143,9 +144,11 @@ impl Diagnosis {
         }
         let of =
             |period| Self::of_period(Search { graph, period, within: within.secs() }, trial.seed);
-        let fault = plan.fault_at(worst.from, within).map(|it| it.name.clone());
+        let fault =
+            plan.fault_at(worst.from, within).filter(|it| it.at < worst.from + worst.length);
+        let (fault, fault_at_s) = fault.map(|it| (it.name.clone(), it.at.secs())).unzip();
         let has_other_faults = plan.faults().count() > 1;
-        let found = Self { fault, has_other_faults, ..of(worst)? };
+        let found = Self { fault, fault_at_s, has_other_faults, ..of(worst)? };
         match found.root.as_ref().map(|root| &root.state) {
             _ if 2.0 * lost >= all_lost => Some(found),
             // Steady losses are at their worst only by chance.
@@ -170,6 +173,7 @@ impl Diagnosis {
             seed,
             has_most_losses: true,
             fault: None,
+            fault_at_s: None,
             has_other_faults: false,
             from_s,
             to_s,

@@ -37,6 +37,8 @@ pub enum Recovery {
         /// Whether they are all sheddable.
         sheddable: bool,
     },
+    /// It ends unhealthy in every seed, while in the first its backlog is still shrinking.
+    Draining,
     Never,
 }
 
@@ -62,6 +64,7 @@ impl Recovery {
                 sheddable: failing.iter().all(|it| plan.priority(it) == Priority::Sheddable),
                 parts: failing,
             },
+            () if recovered == 0 && variant.series.is_draining(plan) => Self::Draining,
             () if recovered == 0 => Self::Never,
             () if recovered < seeds.len() => Self::InSomeSeeds { recovered, seeds: seeds.len() },
             () if figures.always_falls_behind() => Self::FallsBehind,

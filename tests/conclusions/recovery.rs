@@ -123,3 +123,16 @@ fn an_autoscaler_with_no_behavior_first_goes_from_two_to_four() {
     sizes.dedup();
     assert_eq!(sizes[..2], ["2", "4"]);
 }
+
+#[test]
+fn a_run_that_ends_while_a_backlog_shrinks_says_so() {
+    // The stall leaves 800 requests, which the spare 20 a second take 40 s to work off.
+    let text = "backend = { workers = 1, service = '10ms', queue = 'unlimited' }
+        events.stall = { at = '2s', for = '10s', set.backend.stalled = true }
+        clients.app = { arrival = 'constant', rate = '80/s', timeout = '60s', retry.max_attempts = 1 }";
+    let state = |args: &str| Ran::sim(text, args).findings().recovery()["state"].clone();
+    assert_eq!(state("--seeds=1 --set=duration=40s"), "draining");
+    assert_eq!(state("--seeds=1 --set=duration=40s --set=clients.app.timeout=1s"), "draining");
+    assert_eq!(state("--seeds=1 --set=duration=80s"), "recovers");
+    assert_eq!(state("--seeds=1 --set=duration=40s --set=clients.app.rate=100/s"), "never");
+}

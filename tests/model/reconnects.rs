@@ -190,6 +190,17 @@ fn under_surge_nothing_is_ever_down_and_least_connections_fills_each_replacement
 }
 
 #[test]
+fn the_instances_that_a_surge_adds_are_paid_for() {
+    let paid = |surge: bool| {
+        let deploy = format!("deploy = {{ drain = '1s', batch = 2, surge = {surge} }}");
+        let ran = with(&format!("workers = 10\n[events.e]\nat = '10s'\n{deploy}"));
+        ran.record.trial.server.unwrap().services[0].fleet_time.unwrap()
+    };
+    // Twice, 20 more workers run while they start for 2.5 s and the old ones drain for 1 s.
+    assert_near(paid(true) - paid(false), 2.0 * 20.0 * 3.5, 4.0);
+}
+
+#[test]
 fn a_replacement_that_cannot_start_leaves_the_old_instance_serving() {
     let ran = with(
         "uses.config.on = 'startup'\n[services.config]\nerror_rate = '100%'\n[events]

@@ -15,6 +15,14 @@ pub struct Deploys {
     pub step: Step,
 }
 
+impl Deploys {
+    /// How many old instances run beside their replacements.
+    pub fn surge(&self) -> u32 {
+        let overlaps = matches!(self.step, Step::Surging(_) | Step::Draining(_));
+        if overlaps && self.specs[0].surge { self.batch.len() as u32 } else { 0 }
+    }
+}
+
 #[derive(Debug, Default)]
 pub enum Step {
     /// Before the next batch.

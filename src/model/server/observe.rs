@@ -68,6 +68,7 @@ impl Server {
             parts,
             pool_waiting: pools.map(|pool| pool.waiting.waiting()).sum(),
             longest_queue: service.fleet.longest_queue(),
+            surge: service.deploys.surge(),
             tally: service.replies,
             fleet,
             time: service.fleet.worker_time(now),

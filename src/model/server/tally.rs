@@ -174,6 +174,8 @@ pub struct ServiceState {
     pub pool_waiting: u32,
     /// The most that wait for a worker at any one instance.
     pub longest_queue: u32,
+    /// Instances beyond its count, which a deploy has started or not yet stopped.
+    pub surge: u32,
     pub parts: [PartState; Part::ALL.len()],
 }
 
