@@ -33,6 +33,21 @@ fn a_git_url_is_enough_to_name_the_package() {
 }
 
 #[test]
+#[ignore = "needs git"]
+fn the_package_has_every_file_that_the_build_reads() {
+    let lines = |program: &str, args: &str| {
+        let mut command = Command::new(program);
+        let output = command.args(args.split(' ')).current_dir(env!("CARGO_MANIFEST_DIR")).output();
+        Vec::from_iter(String::from_utf8(output.unwrap().stdout).unwrap().lines().map(String::from))
+    };
+    let packaged = lines(env!("CARGO"), "package --list --locked --allow-dirty");
+    let mut needed = lines("git", "ls-files src scenarios presets askama.toml Cargo.lock");
+    assert!(needed.contains(&"src/main.rs".into()));
+    needed.retain(|file| !packaged.contains(file));
+    assert_eq!(needed, [""; 0]);
+}
+
+#[test]
 #[ignore = "builds the crate once more"]
 fn the_packaged_crate_runs_the_main_job_from_an_empty_folder() {
     let [unpacked, root, empty] = [(); 3].map(|()| tempfile::tempdir().unwrap());

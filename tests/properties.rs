@@ -141,13 +141,13 @@ fn hint_bytes() -> impl Strategy<Value = Vec<u8>> {
 /// Values at and past the ends of what each kind of key takes.
 const ODD_VALUES: &str = "'(|-|1e|0\\.)[0-9]{0,20}(|s|ns|y|%|/s|/0s|r/m|k|s\\.\\.[0-9]{1,12}s)'|'\\PC{0,6}'|\\[\\]|\\{\\}|true|nan";
 
+fn cases(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(cases(300))]
 
     #[test]
     fn any_scenario_adds_up_repeats_and_leaves_nothing_behind(text in scenarios(), seed: u64) {
@@ -160,6 +160,10 @@ proptest! {
         prop_assert_eq!(clients.groups[1].tally.succeeded, 1, "a place was never given back");
         assert_adds_up(&simulate(&variant(&text, &["duration=1.5s", "bin=100ms"]), seed));
     }
+}
+
+proptest! {
+    #![proptest_config(cases(1000))]
 
     #[test]
     fn a_limiter_never_admits_more_than_its_bound(

@@ -18,6 +18,7 @@ jobs:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
       - run: rustup update stable
+      - run: cargo test --locked --test install -- --ignored the_packaged_crate_runs
       - run: scripts/dist
       - name: Check that the binary is of this tag, and simulates
         run: |

@@ -44,6 +44,9 @@ def failures(run: Results, it: Json) -> Iterator[str]:
         share = ratio(count, total(rows, "calls"))
     else:
         count = failed[failure] if failure in failed else with_status(run, variant, parts, failure)
+        if failure not in failed:
+            # attempts.csv does not tell one kind from another.
+            count = min(count, failed["server_error" if int(failure) >= 500 else "other_status"])
         among = sum(failed.values())
         share = ratio(count, among + total(rows, "succeeded"))
     if not near(it["share"], share):

@@ -37,11 +37,13 @@ def under_old_names(findings: list[Json], rewrite: Rewrite) -> list[Json]:
 def has_same_draws(before: Results, after: Results, rewrite: Rewrite) -> bool:
     def draws(run: Results, variant: str) -> list[object]:
         trials = run.saved[variant]["trials"] + run.saved[variant].get("checks", [])
-        each = (trial["clients"]["all"] for trial in trials)
+        each = [trial["clients"]["all"] for trial in trials]
+        # A service's draws may differ where no client can tell, as behind an optional edge.
+        work = [sum(it["work"]["useful"] for it in one["server"]["services"]) for one in trials]
         # The default `within` comes from draws too.
         return [
-            (it["tally"], it["last_success"], it["within"], f"{it['harm']['lost']:.11g}")
-            for it in each
+            (it["tally"], it["last_success"], it["within"], f"{it['harm']['lost']:.11g} {done:.8g}")
+            for it, done in zip(each, work, strict=True)
         ]
 
     pairs = [(rewrite.old_names.get(it, it), it) for it in after.variants]
@@ -77,7 +79,7 @@ def without_ties(findings: list[Json]) -> list[Json]:
 
 
 def without_witnesses(findings: list[Json], variants: list[str]) -> list[Json]:
-    """Of variants with the same figure, any may be named. Of two unlike variants, so may either."""
+    """Of variants or services with the same figure, any may be named. So may either unlike one."""
     findings = copy.deepcopy(findings)
     best = [name for it in findings if it["kind"] == "best" for name in it["variants"]]
     for it in findings:
@@ -85,6 +87,7 @@ def without_witnesses(findings: list[Json], variants: list[str]) -> list[Json]:
         changes = [it.get(key) for key in ("decided_by", "loses", "gains")]
         for change in filter(None, [*changes, reason.get("less_work")]):
             del change["against"]
+            change["column"] = re.sub(r"^services\.\w+\.received$", "received", change["column"])
         if it["kind"] == "cost" and it["variant"] == variants[0] and it["against"] in best:
             it["against"] = "an equal"
         if it["kind"] == "trade":

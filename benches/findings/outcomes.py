@@ -77,7 +77,9 @@ def connections(run: Results, variant: str, it: Json | None) -> Iterator[str]:
             run.mean(variant, f"judged.{x}") or 0 for x in ("disconnects", "stranded", "offline_s")
         )
         figures = {"disconnects": lost, "stranded": stranded, "all": all(connected)}
-        for key, value in (figures | {"mean_offline_s": ratio(offline, lost)}).items():
+        at_end = run.mean(variant, "judged.connected_share")
+        others = {"mean_offline_s": ratio(offline, lost), "connected_share": at_end}
+        for key, value in (figures | others).items():
             if not near(it[key], value):
                 yield f"connections: {key} is {value}"
 
@@ -133,7 +135,9 @@ def backlog_shrinks(run: Results, variant: str) -> bool:
         then = [it for it in services if it["t_s"] == bins[at]["t_s"]]
         return total(then, "queued", "pool_waiting"), total([bins[at]], "in_flight", "waiting")
 
-    return any(a > b > 0 for a, b in zip(waiting(int(0.7 * len(bins)) - 1), waiting(-1), strict=True))
+    return any(
+        a > b > 0 for a, b in zip(waiting(int(0.7 * len(bins)) - 1), waiting(-1), strict=True)
+    )
 
 
 def catches_up(run: Results, variant: str) -> Iterator[bool]:

@@ -12,6 +12,7 @@ from .scenario import names
 
 # Student's t at 97.5%, from 1 degree of freedom.
 STUDENT = [12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622, 2.2281]
+SUCCESS = "judged.success_share"
 HIGHER_IS_BETTER = ("success_share", "goodput_per_s")
 # The gap that matters, as an amount and as a share of the larger figure. The rest take a tenth.
 GAPS = {
@@ -101,6 +102,9 @@ class Judge:
         return leads and not any(self.leads(theirs, ours, it) for it in columns)
 
     def sends_less(self, ours: str, theirs: str) -> bool:
+        more, fewer = (1 - (self.run.mean(it, SUCCESS) or 0) for it in (ours, theirs))
+        if more - fewer > 0.1 * more + self.slack and self.leads(theirs, ours, SUCCESS):
+            return False
         received = [f"services.{it}.received" for it in self.run.services()]
         return self.only_leads(ours, theirs, ["amplification", "backend_amplification", *received])
 
@@ -115,7 +119,11 @@ class Judge:
             is_a_tenth = -self.gain(theirs, ours, column) > 0.1 * most + self.slack
             return is_a_tenth and self.leads(theirs, ours, column)
 
-        return self.only_leads(theirs, ours, columns) and any(map(is_far, columns))
+        others = [
+            it for it in self.telling(ours) if not it.closed_loop and it.priority != "sheddable"
+        ]
+        spares = any(self.leads(ours, theirs, f"{it.scope}.harm_share") for it in others)
+        return not spares and self.only_leads(theirs, ours, columns) and any(map(is_far, columns))
 
 
 def missed(run: Results, variant: str) -> list[str]:
@@ -166,7 +174,14 @@ def rank(judge: Judge) -> Ranking:
     fair = [it for it in ranking.leaders if not any(judge.sacrifices(it, to) for to in ranked)]
     ranking.fair = fair
     lightest = [it for it in fair if not any(judge.sends_less(other, it) for other in fair)]
-    ranking.best = lightest or fair
+    ahead = lightest or fair
+
+    def is_behind(one: str, other: str) -> bool:
+        columns = (column for to in ranked for column in judge.sacrifices(one, to))
+        return judge.sends_less(other, one) or any(judge.leads(other, one, it) for it in columns)
+
+    aside = [it for it in ranking.leaders if ahead and it not in fair]
+    ranking.best = ahead + [it for it in aside if not any(is_behind(it, to) for to in ahead)]
     return ranking
 
 

@@ -239,6 +239,10 @@ class Results:
             case "mean_offline_s":
                 connected = [row for row in rows if row["offline_s"]]
                 return ratio(total(connected, "offline_s"), total(connected, "clients"))
+            case "connected_share":
+                connected = [row for row in rows if row[metric]]
+                online = (total([it], "clients") * total([it], metric) for it in connected)
+                return ratio(sum(online), total(connected, "clients"))
             case "harm_share" | "last_tenth_harm_share":
                 return self.cell(variant, seed, metric)
             case "call_p99_ms":

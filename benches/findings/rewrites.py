@@ -120,9 +120,10 @@ def without_period(it: Json) -> Json:
     """The limits stay in front, so two services share the requests and the trouble."""
     if it["kind"] == "cost" and re.fullmatch(r"services\.\w+\.amplification", it["column"]):
         return {}
-    if it["kind"] != "trouble" or not it["root"]:
+    if it["kind"] != "trouble":
         return it
-    return {key: it[key] for key in ("kind", "variant")} | {"service": it["root"]["service"]}
+    service = (it["root"] or it["queue"])["service"]
+    return {key: it[key] for key in ("kind", "variant")} | {"service": service}
 
 
 def add_front_service(scenario: Scenario, _: random.Random) -> Rewrite | None:

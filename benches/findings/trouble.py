@@ -42,7 +42,7 @@ def figures(period: Period, service: str) -> dict[str, float | None]:
         # The fleet's time then holds that of the instances which are being replaced.
         del known["up_share"]
     if not scenario.mentions(
-        r"slowdown|down =|stalled|cache|restart|deploy|crash|autos|requests\.|\.fix"
+        r"slowdown|down =|stalled|cache|restart|deploy|crash|autos|requests\.|\.fix|mainten"
     ):
         known["capacity_per_s"] = total(period.table("services", service), "capacity_per_s")
     return known

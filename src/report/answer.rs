@@ -44,7 +44,7 @@ pub fn statements(run: &Run, verdict: &Verdict) -> Vec<Statement> {
                     AHEAD
                 };
                 let tie = decided_by.iter().map(|it| match answer.gains().any(|gain| gain == it) {
-                    true => format!("Harm is about the same as with {}.", called(&it.against)),
+                    true => format!("Harm shows no clear difference from {}.", called(&it.against)),
                     false => sentences::tie(it),
                 });
                 let sentences = answer.best(variants, *all_level, *unsure).into_iter().chain(tie);

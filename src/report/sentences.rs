@@ -36,16 +36,23 @@ pub fn calls(outcome: &Outcome) -> String {
     }
 }
 
-fn connections(Connected { disconnects, stranded, mean_offline_s, .. }: Connected) -> String {
-    let Some(offline) = mean_offline_s else { return "no connection is lost".into() };
-    let stranded =
-        (stranded > 0.0).then(|| format!(", and {} clients give up for good", about(stranded)));
-    format!(
-        "clients are cut off {} times, for {} on average{}",
-        about(disconnects),
-        time(offline),
-        stranded.unwrap_or_default()
-    )
+fn connections(it: Connected) -> String {
+    let lost = it.mean_offline_s.map_or("no connection is lost".into(), |offline| {
+        let times = about(it.disconnects);
+        format!("clients are cut off {times} times, for {} on average", time(offline))
+    });
+    match () {
+        () if it.stranded > 0.0 => {
+            format!("{lost}, and {} clients give up for good", about(it.stranded))
+        }
+        () if it.connected_share < 1.0 => {
+            format!(
+                "{lost}, and {} of clients are offline at the end",
+                share(1.0 - it.connected_share)
+            )
+        }
+        () => lost,
+    }
 }
 
 fn lost_and_late(outcome: &Outcome) -> String {
@@ -232,7 +239,7 @@ pub fn tie(it: &Change) -> String {
     };
     let other = called(&it.against);
     format!(
-        "Overall harm is about the same with {other}, which loses on {subject}{whose}: {theirs} against {ours}."
+        "Harm shows no clear difference from {other}, which loses on {subject}{whose}: {theirs} against {ours}."
     )
 }
 
@@ -278,7 +285,13 @@ pub fn trouble(
         Some(fault) => {
             // The stretch is cut at whole steps, the first of which may begin before its fault.
             let from_s = from_s.max(diagnosis.fault_at_s.unwrap_or_default());
+            // A queue can outlast the losses, so the stretch does not say when those end.
+            let is_loss =
+                |it: &Root| matches!(it.state, State::Refuses { .. } | State::Fails { .. });
             let times = match ends_early {
+                _ if diagnosis.queue.is_some() && diagnosis.root.as_ref().is_some_and(is_loss) => {
+                    format!("starting at {}", moment(from_s))
+                }
                 false => format!("from {} on", moment(from_s)),
                 // Rounding its two ends would change its length.
                 true if to_s < 1.25 * from_s => {
@@ -358,11 +371,13 @@ pub fn trouble(
     clauses
 }
 
-/// A share in one seed, between times that are only as sharp as a bin.
-fn loosely(part: f64) -> String {
-    match (part * 100.0).round() {
-        99.0.. => "nearly all".into(),
-        percent => format!("about {percent}%"),
+/// The share is that of one seed, between blurred times, so a figure would claim too much.
+fn loosely(part: f64) -> &'static str {
+    match part {
+        0.95.. => "nearly all",
+        0.6.. => "most",
+        0.4.. => "about half",
+        _ => "some",
     }
 }
 
@@ -425,7 +440,7 @@ pub fn caution(caution: &Caution) -> String {
             list(parts.iter().map(whose))
         ),
         Caution::NoTimeToRecover { event } => {
-            format!("{event} leaves little or no time to recover before the run ends")
+            format!("the run ends too soon to show what follows {event}")
         }
         Caution::CutOff { share: cut_off } => {
             format!(

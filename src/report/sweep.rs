@@ -234,7 +234,8 @@ fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &st
     let ratio = search.present.as_ref().and_then(|it| it.1).filter(|_| search.replaced.is_none());
     let ratio = ratio.filter(|it| *it != good.value && good.value > 0.0 && low.holds);
     // Where calls fail on both sides of the limit, the way to it is no headroom.
-    let fails_anyway = points[good.point].outcome.success_share.is_some_and(|it| it < MOST_CALLS);
+    let Point { outcome, plan, figures, .. } = &points[good.point];
+    let fails_anyway = outcome.success_share.is_some_and(|it| it < MOST_CALLS);
     let ratio = ratio.filter(|_| !fails_anyway);
     let ratio = ratio.map_or(String::new(), |it| match it / good.value {
         share @ ..1.0 => format!(", {} of that", words::share(share)),
@@ -249,7 +250,9 @@ fn describe_edge(search: &VariantSearch, points: &[Point], path: &str, name: &st
         }
     };
     let outcome = points[good.point].story();
-    let idle = points[good.point].figures.get(Metric::IdleShare).filter(|idle| *idle < LEAST_IDLE);
+    // Workers that a passing fault keeps busy say nothing of a longer run.
+    let is_steady = plan.faults().next().is_none();
+    let idle = figures.get(Metric::IdleShare).filter(|idle| is_steady && *idle < LEAST_IDLE);
     let mut sentences = vec![
         format!(
             "{partial}{name} {holds} with {path} {direction} {}{present}{ratio}.",

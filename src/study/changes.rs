@@ -148,7 +148,9 @@ impl Rivals<'_> {
     /// Where users may feel that ours is better: for all if that holds of each part, or else by part.
     fn for_users(&self, parts: &[Scope]) -> Vec<Column> {
         let plan = &self.run.variants[self.ours].plan;
-        let has_calls = |scope: &&Scope| self.comparison.has_enough(self.ours, scope);
+        let has_calls = |scope: &&Scope| {
+            [self.ours, self.theirs].iter().any(|one| self.comparison.has_enough(*one, scope))
+        };
         let mut parts = Vec::from_iter(parts.iter().filter(has_calls));
         parts.sort_by_key(|scope| plan.priority(scope));
         let leading = |metric| {

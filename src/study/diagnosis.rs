@@ -324,7 +324,7 @@ impl Search<'_> {
                 capacity_per_s: load.capacity,
             }));
         }
-        let is_most_of_the_loss = |requests: f64| lost > LOSSY * ended && requests >= MOST * lost;
+        let is_most_of_the_loss = |requests: f64| lost > LOSSY * ended && requests > lost / 2.0;
         let required = edges(false).filter(|it| !it.1.optional);
         let failing = Vec::from_iter(required.map(|it| (it.0, loads[it.0].stats.lost() as f64)));
         let [refused, failed] = [stats.tally.refused, stats.tally.failed].map(|it| it as f64);
@@ -333,9 +333,7 @@ impl Search<'_> {
         let calling = begun - stats.time.busy / length;
         let wasted_share = stats.wasted_share().number().unwrap_or(0.0);
         Some(match () {
-            () if lost > LOSSY * ended
-                && failing.iter().map(|it| it.1).sum::<f64>() > lost / 2.0 =>
-            {
+            () if is_most_of_the_loss(failing.iter().map(|it| it.1).sum()) => {
                 Step::Along(failing, None)
             }
             () if is_most_of_the_loss(refused) => {

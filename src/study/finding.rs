@@ -133,6 +133,8 @@ pub struct Connected {
     pub all: bool,
     pub disconnects: f64,
     pub stranded: f64,
+    /// At the end of the run.
+    pub connected_share: f64,
     /// Over the disconnects, up to the end of the run.
     pub mean_offline_s: Option<f64>,
 }

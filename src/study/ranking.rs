@@ -80,7 +80,18 @@ impl Ranking {
         let is_outdone =
             |one: &VariantId| best.iter().any(|it| judge.less_load(*it, *one).is_some());
         let lightest = Vec::from_iter(best.iter().copied().filter(|one| !is_outdone(one)));
-        let best = if lightest.is_empty() { best } else { lightest };
+        let fair = if lightest.is_empty() { best } else { lightest };
+        // To be just short of a sacrifice is no clear lead over one that is just past it.
+        let is_level = |one: &VariantId| {
+            let own = Vec::from_iter(order.iter().flat_map(|it| judge.sacrifices(*one, *it)));
+            let is_ahead = |it: &VariantId| {
+                own.iter().any(|sacrifice| comparison.leads(*it, *one, &sacrifice.loses))
+                    || judge.less_load(*it, *one).is_some()
+            };
+            !own.is_empty() && !fair.is_empty() && !fair.iter().any(is_ahead)
+        };
+        let is_best = |one: &VariantId| fair.contains(one) || is_level(one);
+        let best = leaders.iter().copied().filter(is_best).collect();
         Self { order, left_out, leaders, sacrifices, best }
     }
 
@@ -126,8 +137,16 @@ impl Judge<'_> {
         let columns =
             Vec::from_iter(columns.map(|scope| Column { scope, metric: Metric::Goodput }));
         let work = |it: &(VariantId, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
+        // A loop that is held back for the sake of other callers is a cost, and no cheat.
+        let is_open = |scope: &Scope| {
+            plan.priority(scope) != Priority::Sheddable
+                && plan.judged_parts().any(|it| it.0 == *scope && !it.1.closed_loop)
+        };
+        let others = self.parts(one).filter(is_open);
+        let others = Vec::from_iter(others.map(|scope| Column { scope, metric: Metric::Harm }));
         let does_more = |other: VariantId| {
-            self.only_leads(other, one, &columns)?;
+            let spares = others.iter().any(|it| self.comparison.leads(one, other, it));
+            self.only_leads(other, one, &columns).filter(|_| !spares)?;
             let is_far = |it: &&Column| {
                 let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));
                 self.comparison.leads(other, one, it) && ours < SAME_WORK * theirs
@@ -139,8 +158,16 @@ impl Judge<'_> {
         Some(LeftOut::LessWork { than, column })
     }
 
-    /// Where `ours` clearly sends less, if it nowhere clearly sends more.
+    /// Where `ours` clearly sends less, if it nowhere clearly sends more, nor loses more calls.
     pub fn less_load(&self, ours: VariantId, theirs: VariantId) -> Option<Column> {
+        let scope = self.run.variants[ours].plan.judged_scope();
+        let success = Column { scope, metric: Metric::Success };
+        let lost = |one| 1.0 - self.comparison.get(one, &success).unwrap_or_default();
+        if Harm::gap_matters(lost(theirs), lost(ours))
+            && self.comparison.leads(theirs, ours, &success)
+        {
+            return None;
+        }
         let services = self.run.variants[ours].plan.graph.services.iter();
         let received = services.map(|service| Column {
             scope: Scope::Service(service.name.clone()),

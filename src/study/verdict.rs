@@ -100,6 +100,7 @@ fn connected(variant: &VariantRun, judged: &Figures) -> Option<Connected> {
         all: variant.plan.judged_are_connected(),
         disconnects,
         stranded: judged.get(Metric::Stranded)?,
+        connected_share: judged.get(Metric::ConnectedShare)?,
         mean_offline_s: judged
             .get(Metric::Offline)
             .filter(|_| disconnects > 0.0)

@@ -46,9 +46,11 @@ fn a_slight_overload_is_not_healthy() {
 
 #[test]
 fn silence_is_not_recovery() {
-    for name in ["dead-for-good", "traffic-stops", "all-fail"] {
+    for name in ["dead-for-good", "all-fail"] {
         assert_eq!(recovery(&text(name), "--seeds=1")["state"], "never", "{name}");
     }
+    // Over 13,000 requests are queued when the traffic stops, and the last minute serves 12,000.
+    assert_eq!(recovery(&text("traffic-stops"), "--seeds=1")["state"], "draining");
     assert_eq!(case("all-fail", "sim").code, 1);
     let ran = case("dead-for-good", "advise --seeds=2 --no-tune");
     assert!(ran.advised().iter().all(|it| figure(it, &simulate(it, 1), "recovered") == 0.0));

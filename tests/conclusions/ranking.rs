@@ -60,6 +60,39 @@ fn a_closed_loop_cannot_win_by_doing_less() {
 }
 
 #[test]
+fn a_closed_loop_that_is_held_back_for_other_callers_is_a_cost() {
+    // The batch alone would keep 20 requests at 2 workers, so that every call of the web times out.
+    let base = "duration = '20s'
+        clients.web = { arrival = 'constant', rate = '10/s', timeout = '500ms' }
+        clients.batch = { arrival = 'loop', count = 20 }
+        backend = { workers = 2, service = '100ms' }\n";
+    let found = ranked(base, &["", "clients.batch.count = 1"]);
+    assert_eq!(found.lacks(json!({ "kind": "not_ranked" })).winner(), Some("b"));
+    assert_near(found.change("cost", "groups.batch.goodput_per_s")[0], 10.0, 0.02);
+}
+
+#[test]
+fn a_leader_just_past_a_sacrifice_is_level_with_one_just_short_of_it() {
+    // The many gain 40 points, so that the few may lose up to 20.
+    let few = |share| format!("backend.requests.few.error_rate = '{share}'");
+    let today = "backend.requests.many.error_rate = '40%'";
+    let base = TWO_KINDS.replace("'20s'", "'400s'");
+    assert_eq!(ranked(&base, &[today, &few("19.2%"), &few("20.8%")]).best(), ["b", "c"]);
+}
+
+#[test]
+fn a_leader_does_not_win_on_load_by_losing_calls() {
+    // Every success counts 3/4 or more, so a tenth of calls lost adds under a tenth to the harm.
+    let base = "duration = '20s'
+        clients.app = { arrival = 'constant', rate = '500/s' }
+        backend = { service = '3s', error_rate = '10%' }
+        recovery.patience = '1s'\n";
+    let retry = "clients.app.retry = { max_attempts = 5, backoff = 'none' }";
+    let found = ranked(base, &["clients.app.retry.max_attempts = 1", retry]);
+    assert_eq!(found.best(), ["a", "b"]);
+}
+
+#[test]
 fn a_leader_that_costs_some_over_half_of_what_others_gain_is_a_trade() {
     let against = |base: &str, few: &str| {
         let b = format!("backend.requests.few.error_rate = '{few}'");
