@@ -239,7 +239,7 @@ pub fn tie(it: &Change) -> String {
     };
     let other = called(&it.against);
     format!(
-        "Harm shows no clear difference from {other}, which loses on {subject}{whose}: {theirs} against {ours}."
+        "Overall harm shows no clear difference from {other}, which loses on {subject}{whose}: {theirs} against {ours}."
     )
 }
 
