@@ -109,9 +109,7 @@ class Judge:
         return self.only_leads(ours, theirs, ["amplification", "backend_amplification", *received])
 
     def does_less(self, ours: str, theirs: str) -> bool:
-        loops = [
-            it for it in self.run.judged(ours) if it.closed_loop and it.priority != "sheddable"
-        ]
+        loops = [it for it in self.run.judged(ours) if it.closed_loop]
         columns = [f"{it.scope}.goodput_per_s" for it in loops]
 
         def is_far(column: str) -> bool:
@@ -119,10 +117,12 @@ class Judge:
             is_a_tenth = -self.gain(theirs, ours, column) > 0.1 * most + self.slack
             return is_a_tenth and self.leads(theirs, ours, column)
 
-        others = [
-            it for it in self.telling(ours) if not it.closed_loop and it.priority != "sheddable"
-        ]
-        spares = any(self.leads(ours, theirs, f"{it.scope}.harm_share") for it in others)
+        spares = any(
+            self.leads(ours, theirs, f"{it.scope}.harm_share")
+            and not self.leads(theirs, ours, f"{it.scope}.goodput_per_s")
+            for it in self.telling(ours)
+            if it.priority != "sheddable"
+        )
         return not spares and self.only_leads(theirs, ours, columns) and any(map(is_far, columns))
 
 

@@ -156,6 +156,7 @@ pub fn changes<'a>(changes: impl IntoIterator<Item = &'a Change>, baseline: &str
 fn value(change: &Change, value: f64) -> String {
     match change.column.metric {
         Metric::Success => share(1.0 - value),
+        Metric::RecoveryTime => time((value * 10.0).round() / 10.0),
         metric => words::roughly(metric, value),
     }
 }
@@ -284,7 +285,8 @@ pub fn trouble(
         None => "at its worst".into(),
         Some(fault) => {
             // The stretch is cut at whole steps, the first of which may begin before its fault.
-            let from_s = from_s.max(diagnosis.fault_at_s.unwrap_or_default());
+            let fault_at_s = diagnosis.fault_at_s.unwrap_or_default();
+            let from_s = from_s.max(fault_at_s);
             // A queue can outlast the losses, so the stretch does not say when those end.
             let is_loss =
                 |it: &Root| matches!(it.state, State::Refuses { .. } | State::Fails { .. });
@@ -293,6 +295,8 @@ pub fn trouble(
                     format!("starting at {}", moment(from_s))
                 }
                 false => format!("from {} on", moment(from_s)),
+                // Requests met the fault only briefly, which does not show how long it lasted.
+                true if to_s - from_s < from_s - fault_at_s => format!("at {}", moment(from_s)),
                 // Rounding its two ends would change its length.
                 true if to_s < 1.25 * from_s => {
                     format!("for {} from {}", time(to_s - from_s), moment(from_s))
@@ -329,6 +333,7 @@ pub fn trouble(
                 share(blocked_share)
             )
         }
+        State::Down { up_share: 0.0 } => format!("every instance of {service} is down"),
         State::Down { up_share } => {
             format!("the instances of {service} are down {} of the time", share(1.0 - up_share))
         }

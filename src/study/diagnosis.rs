@@ -153,7 +153,9 @@ impl Diagnosis {
             _ if 2.0 * lost >= all_lost => Some(found),
             // Steady losses are at their worst only by chance.
             Some(State::Refuses { .. } | State::Fails { .. }) => {
-                Some(Self { has_other_faults, ..of(&whole)? })
+                // Those that begin with a fault are not steady, and the whole run would hide when.
+                let is_steady = plan.faults().all(|it| health.first_breach < Some(it.at));
+                Some(Self { has_other_faults, ..of(&whole).filter(|_| is_steady)? })
             }
             _ => Some(Self { has_most_losses: false, ..found }),
         }

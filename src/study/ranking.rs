@@ -133,19 +133,17 @@ impl Judge<'_> {
         let plan = &self.run.variants[one].plan;
         let loops = plan.judged_parts().filter(|it| it.1.closed_loop).map(|it| it.0);
         // Less work for one loop and more for another is for the harm to settle.
-        let columns = loops.filter(|it| plan.priority(it) != Priority::Sheddable);
-        let columns =
-            Vec::from_iter(columns.map(|scope| Column { scope, metric: Metric::Goodput }));
+        let columns = Vec::from_iter(loops.map(|scope| Column { scope, metric: Metric::Goodput }));
         let work = |it: &(VariantId, Column)| self.comparison.get(it.0, &it.1).unwrap_or_default();
         // A loop that is held back for the sake of other callers is a cost, and no cheat.
-        let is_open = |scope: &Scope| {
+        let gains = |scope: &Scope, other: VariantId| {
+            let of = |metric| Column { scope: scope.clone(), metric };
             plan.priority(scope) != Priority::Sheddable
-                && plan.judged_parts().any(|it| it.0 == *scope && !it.1.closed_loop)
+                && self.comparison.leads(one, other, &of(Metric::Harm))
+                && !self.comparison.leads(other, one, &of(Metric::Goodput))
         };
-        let others = self.parts(one).filter(is_open);
-        let others = Vec::from_iter(others.map(|scope| Column { scope, metric: Metric::Harm }));
         let does_more = |other: VariantId| {
-            let spares = others.iter().any(|it| self.comparison.leads(one, other, it));
+            let spares = self.parts(one).any(|scope| gains(&scope, other));
             self.only_leads(other, one, &columns).filter(|_| !spares)?;
             let is_far = |it: &&Column| {
                 let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));

@@ -336,3 +336,14 @@ fn a_price_names_whose_calls_a_winner_loses_and_the_workers_that_it_adds() {
     let [more, fewer] = with("count = 3").change("cost", "services.backend.fleet_worker_s");
     crate::assert_near(more / fewer, 3.0, 1e-9);
 }
+
+#[test]
+fn refusals_that_begin_with_a_fault_are_not_told_of_the_whole_run() {
+    let text = "duration = '120s'
+        clients.app = { arrival = 'poisson', rate = '30/s', retry.max_attempts = 3 }
+        backend = { workers = 10, queue = 100, service = '100ms' }
+        events.window = { at = '20s', for = '30s', set.maintenance.active = true }";
+    let found = Ran::sim(text, "--seeds=3").findings();
+    found.lacks(json!({ "kind": "trouble", "from_s": 0 }));
+    found.has(json!({ "kind": "failures", "failure": { "status": 503 } }));
+}

@@ -72,6 +72,18 @@ fn a_closed_loop_that_is_held_back_for_other_callers_is_a_cost() {
 }
 
 #[test]
+fn a_sheddable_loop_is_not_held_back_where_that_helps_nobody_else() {
+    // With 4 workers nobody waits, so fewer loops only halve the export.
+    let base = "duration = '20s'
+        requests = { page = {}, export.priority = 'sheddable' }
+        clients.web = { arrival = 'constant', rate = '10/s', request = 'page' }
+        clients.batch = { arrival = 'loop', count = 2, request = 'export' }
+        backend = { workers = 4, service = '100ms' }\n";
+    let found = ranked(base, &["", "clients.batch.count = 1"]);
+    assert_eq!(found.has(json!({ "kind": "not_ranked", "variant": "b" })).winner(), Some("a"));
+}
+
+#[test]
 fn a_leader_just_past_a_sacrifice_is_level_with_one_just_short_of_it() {
     // The many gain 40 points, so that the few may lose up to 20.
     let few = |share| format!("backend.requests.few.error_rate = '{share}'");
