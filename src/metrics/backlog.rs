@@ -27,7 +27,7 @@ impl Series {
                 && (levels[0] - levels[3]) as f64 > CHANCE * (since.calls as f64).sqrt()
         };
         let few_give_up = since.gave_up as f64 <= FEW_LOST * since.succeeded as f64;
-        falls(Self::queued) || (few_give_up && falls(Self::open_calls))
+        falls(Self::queued) || (few_give_up && falls(|it, bin| it.clients[bin].open_calls()))
     }
 
     /// At all services, for a worker or for a pool.
@@ -36,9 +36,5 @@ impl Series {
             Some(all) => all.iter().map(|it| u64::from(it.queued + it.pool_waiting)).sum(),
             None => self.server.get(bin).map_or(0, |backend| backend.queued.into()),
         }
-    }
-
-    fn open_calls(&self, bin: usize) -> u64 {
-        self.clients[bin].in_flight + self.clients[bin].waiting
     }
 }

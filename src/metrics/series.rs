@@ -26,6 +26,10 @@ pub struct ClientBin {
 }
 
 impl ClientBin {
+    pub fn open_calls(&self) -> u64 {
+        self.in_flight + self.waiting
+    }
+
     pub fn add_to_band(&mut self, band: u8, calls: u32) {
         match self.bands.binary_search_by_key(&band, |known| known.0) {
             Ok(place) => self.bands[place].1 = self.bands[place].1.saturating_add(calls),

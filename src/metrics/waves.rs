@@ -118,7 +118,7 @@ impl<'a> Counts<'a> {
         }
         // One call's quick retries come as a clump, which is noisier than so many lone attempts.
         let retries = self.retries(start..end);
-        let open = self.bins[..start].last().map_or(0, |bin| bin.waiting + bin.in_flight);
+        let open = self.bins[..start].last().map_or(0, |bin| bin.open_calls());
         let clump = inside / (inside - retries + retries.min(open as f64)).max(1.0);
         Some((inside - side) / ((inside + side) * clump).sqrt()).filter(|z| *z >= SIGNIFICANCE)
     }

@@ -70,28 +70,15 @@ impl Ranking {
         order.sort_by(|a, b| harm(a).total_cmp(&harm(b)));
         let is_leader = |one: &VariantId| !comparison.leads(order[0], *one, &Metric::Harm.into());
         let leaders = Vec::from_iter(order.iter().copied().filter(is_leader));
-        let worst = |leader: &VariantId| {
-            let all = order.iter().flat_map(|other| judge.sacrifices(*leader, *other));
-            all.reduce(|worst, it| if it.points > worst.points { it } else { worst })
+        let pairs = leaders.iter().flat_map(|one| order.iter().map(move |other| (*one, *other)));
+        let all = Vec::from_iter(pairs.flat_map(|(one, other)| judge.sacrifices(one, other)));
+        let best = judge.best(&leaders, &all);
+        let worst = |own: &[Sacrifice]| {
+            own.iter()
+                .reduce(|worst, it| if it.points > worst.points { it } else { worst })
+                .cloned()
         };
-        let sacrifices = Vec::from_iter(leaders.iter().filter_map(worst));
-        let mut best = leaders.clone();
-        best.retain(|one| sacrifices.iter().all(|it| it.leader != *one));
-        let is_outdone =
-            |one: &VariantId| best.iter().any(|it| judge.less_load(*it, *one).is_some());
-        let lightest = Vec::from_iter(best.iter().copied().filter(|one| !is_outdone(one)));
-        let fair = if lightest.is_empty() { best } else { lightest };
-        // To be just short of a sacrifice is no clear lead over one that is just past it.
-        let is_level = |one: &VariantId| {
-            let own = Vec::from_iter(order.iter().flat_map(|it| judge.sacrifices(*one, *it)));
-            let is_ahead = |it: &VariantId| {
-                own.iter().any(|sacrifice| comparison.leads(*it, *one, &sacrifice.loses))
-                    || judge.less_load(*it, *one).is_some()
-            };
-            !own.is_empty() && !fair.is_empty() && !fair.iter().any(is_ahead)
-        };
-        let is_best = |one: &VariantId| fair.contains(one) || is_level(one);
-        let best = leaders.iter().copied().filter(is_best).collect();
+        let sacrifices = all.chunk_by(|a, b| a.leader == b.leader).filter_map(worst).collect();
         Self { order, left_out, leaders, sacrifices, best }
     }
 
@@ -117,6 +104,25 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
+    /// Of the leaders, given all their sacrifices.
+    fn best(&self, leaders: &[VariantId], sacrifices: &[Sacrifice]) -> Vec<VariantId> {
+        let made_by = |one: VariantId| sacrifices.iter().filter(move |it| it.leader == one);
+        let is_fair = |one: &VariantId| made_by(*one).next().is_none();
+        let is_behind = |one: VariantId, others: &[VariantId]| {
+            others.iter().any(|other| {
+                made_by(one).any(|it| self.comparison.leads(*other, one, &it.loses))
+                    || self.less_load(*other, one).is_some()
+            })
+        };
+        let fair = Vec::from_iter(leaders.iter().copied().filter(is_fair));
+        let lightest = Vec::from_iter(fair.iter().copied().filter(|one| !is_behind(*one, &fair)));
+        let ahead = if lightest.is_empty() { fair } else { lightest };
+        // To be just short of a sacrifice is no clear lead over one that is just past it.
+        let is_level =
+            |one: &VariantId| !is_fair(one) && !ahead.is_empty() && !is_behind(*one, &ahead);
+        leaders.iter().copied().filter(|one| ahead.contains(one) || is_level(one)).collect()
+    }
+
     /// An expectation of one variant alone describes that variant, and is no goal.
     fn missed_expectation(&self, one: VariantId, among: &[VariantId]) -> Option<LeftOut> {
         let (variants, visibility) = (&self.run.variants, self.run.visibility());
@@ -143,8 +149,10 @@ impl Judge<'_> {
                 && !self.comparison.leads(other, one, &of(Metric::Goodput))
         };
         let does_more = |other: VariantId| {
-            let spares = self.parts(one).any(|scope| gains(&scope, other));
-            self.only_leads(other, one, &columns).filter(|_| !spares)?;
+            self.only_leads(other, one, &columns)?;
+            if self.parts(one).any(|scope| gains(&scope, other)) {
+                return None;
+            }
             let is_far = |it: &&Column| {
                 let [theirs, ours] = [other, one].map(|variant| work(&(variant, (*it).clone())));
                 self.comparison.leads(other, one, it) && ours < SAME_WORK * theirs

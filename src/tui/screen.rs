@@ -47,8 +47,7 @@ fn worst_moment(run: &Run) -> Option<Nanos> {
     let failed =
         bins.chunks(per_second).map(|it| it.iter().map(|it| it.tally.failed()).sum::<u64>());
     // With no failures, trouble shows as calls that are kept open.
-    let open =
-        bins.chunks(per_second).map(|it| it.iter().map(|it| it.in_flight + it.waiting).max());
+    let open = bins.chunks(per_second).map(|it| it.iter().map(|it| it.open_calls()).max());
     let (second, _) = failed.zip(open).enumerate().rev().max_by_key(|it| it.1)?;
     let within = bins.iter().enumerate().skip(second * per_second).take(per_second).rev();
     let (place, _) = within.max_by_key(|(_, it)| it.tally.failed())?;

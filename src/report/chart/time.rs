@@ -291,7 +291,7 @@ pub fn goodput(run: &Shown) -> Chart {
 /// The calls still open: the herd itself, draining or not.
 pub fn open_calls(run: &Shown) -> Option<Chart> {
     let open = |variant: &VariantRun, bins: Range<usize>| {
-        variant.series.clients[bins].iter().map(|bin| bin.waiting + bin.in_flight).max()
+        variant.series.clients[bins].iter().map(|bin| bin.open_calls()).max()
     };
     let peak = run.variants.iter().filter_map(|it| open(it, 0..it.series.clients.len())).max();
     let peak = peak.filter(|peak| *peak > 0 && run.whole.visibility().calls)?;
