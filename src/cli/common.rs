@@ -14,6 +14,7 @@ use crate::report::document::{Detail, HTML};
 use crate::report::format::{Format, Results};
 use crate::report::grid::WIDTH;
 use crate::report::notes;
+use crate::report::sentences::Clause;
 use crate::results::{Folder, FolderError};
 use crate::scenario::lint::{Lint, no_effect};
 use crate::scenario::{Overrides, Scenario, Variant, bounds, hidden};
@@ -189,7 +190,7 @@ impl ResolvedScenario {
 /// Settings that can have no effect, and rows that name no client.
 pub fn lint_notes(variants: &[Variant]) -> Vec<String> {
     let lints = variants.iter().map(|variant| {
-        let describe = |lint: Lint| format!("{} {}", lint.keys.join("."), lint.problem);
+        let describe = |lint: Lint| Clause::Named(format!("{} {}", lint.keys.join("."), lint.problem));
         let keyless = variant.settings().groups.iter().filter_map(|group| match &group.arrival {
             Arrival::Trace(trace) if trace.keyless > 0 => Some(format!(
                 "the trace of clients.{} has an empty key in {} of its rows, each of which is a client of its own",
@@ -198,7 +199,7 @@ pub fn lint_notes(variants: &[Variant]) -> Vec<String> {
             )),
             _ => None,
         });
-        (variant.name.as_str(), no_effect(variant).into_iter().map(describe).chain(keyless).collect())
+        (variant.name.as_str(), no_effect(variant).into_iter().map(describe).chain(keyless.map(Clause::Prose)).collect())
     });
     notes::once_each(lints.collect())
 }

@@ -1,6 +1,6 @@
 //! What a reader must know before trusting the table.
 
-use super::sentences::{self, capitalised};
+use super::sentences::{self, Clause, capitalised};
 use super::words::{list, name, time};
 use crate::metrics::{Generator, Rules, Run, Trial, VariantRun};
 use crate::study::cautions;
@@ -68,7 +68,11 @@ pub fn warnings(run: &Run) -> Vec<String> {
 pub fn remarks(run: &Run) -> Vec<String> {
     let of = |variant: &VariantRun| {
         let generators = variant.trials.iter().filter_map(|trial| trial.generator.as_ref());
-        long_bins(variant).into_iter().chain(Generator::notes(generators)).collect()
+        long_bins(variant)
+            .into_iter()
+            .chain(Generator::notes(generators))
+            .map(Clause::Prose)
+            .collect()
     };
     let remarks = run.variants.iter().map(|variant| (variant.name.as_str(), of(variant)));
     [run.info.notes.clone(), once_each(remarks.collect())].concat()
@@ -85,8 +89,8 @@ pub fn cautions(run: &Run) -> Vec<String> {
 }
 
 /// Turns each variant's clauses into sentences that name all the variants they hold for.
-pub fn once_each(variants: Vec<(&str, Vec<String>)>) -> Vec<String> {
-    let mut by_clause: Vec<(&String, Vec<String>)> = Vec::new();
+pub fn once_each(variants: Vec<(&str, Vec<Clause>)>) -> Vec<String> {
+    let mut by_clause: Vec<(&Clause, Vec<String>)> = Vec::new();
     for (name, clause) in variants.iter().flat_map(|(name, all)| all.iter().map(|it| (*name, it))) {
         match by_clause.iter_mut().find(|known| known.0 == clause) {
             Some((_, names)) => names.push(name.into()),
@@ -97,14 +101,13 @@ pub fn once_each(variants: Vec<(&str, Vec<String>)>) -> Vec<String> {
 }
 
 /// A clause that holds for some of `all` variants, as a sentence.
-pub fn of_variants(all: usize, names: &[String], clause: &str) -> String {
-    // A name or a setting keeps its own case.
-    let is_prose = ["a ", "the ", "its ", "of "].iter().any(|word| clause.starts_with(word));
-    match names.len() {
-        _ if all == 1 && is_prose => format!("{}.", capitalised(clause)),
-        _ if all == 1 => format!("{clause}."),
-        some if some == all => format!("In every variant, {clause}."),
-        _ => format!("In {}, {clause}.", list(names.iter().map(|it| name(it)))),
+pub fn of_variants(all: usize, names: &[String], clause: &Clause) -> String {
+    let (Clause::Prose(words) | Clause::Named(words)) = clause;
+    match clause {
+        Clause::Prose(_) if all == 1 => format!("{}.", capitalised(words)),
+        Clause::Named(_) if all == 1 => format!("{words}."),
+        _ if names.len() == all => format!("In every variant, {words}."),
+        _ => format!("In {}, {words}.", list(names.iter().map(|it| name(it)))),
     }
 }
 

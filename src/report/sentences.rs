@@ -437,9 +437,16 @@ pub fn left_failing(scope: &Scope, success: f64, in_baseline: Option<f64>) -> St
     format!("For {whose}, {failed} of calls{still} fail{}.", before.unwrap_or_default())
 }
 
-/// A clause.
-pub fn caution(caution: &Caution) -> String {
-    match caution {
+/// Words that may open a sentence.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Clause {
+    Prose(String),
+    /// It begins with a name or a setting, which keeps its own case.
+    Named(String),
+}
+
+pub fn caution(caution: &Caution) -> Clause {
+    let words = match caution {
         Caution::UnhealthyBeforeFault { parts } => format!(
             "the calls of {} are unhealthy before any fault. If that is normal, set `recovery.success` or `recovery.within`",
             list(parts.iter().map(whose))
@@ -454,7 +461,10 @@ pub fn caution(caution: &Caution) -> String {
             )
         }
         Caution::OptionalCallsLost { service, uses, share: lost } => {
-            format!("{service} goes on without {} of its calls to {uses}", share(*lost))
+            return Clause::Named(format!(
+                "{service} goes on without {} of its calls to {uses}",
+                share(*lost)
+            ));
         }
         Caution::FalsePage => {
             "a rate limit answers 5xx, which would page someone for a healthy backend".into()
@@ -467,11 +477,14 @@ pub fn caution(caution: &Caution) -> String {
             about(*largest),
             about(*allowance)
         ),
-        Caution::LimitUnused { limit } => format!("{limit} never refuses or delays a request"),
+        Caution::LimitUnused { limit } => {
+            return Clause::Named(format!("{limit} never refuses or delays a request"));
+        }
         Caution::BackoffUnused { group } => {
             format!("Retry-After sets every wait of clients.{group}, so its backoff never applies")
         }
-    }
+    };
+    Clause::Prose(words)
 }
 
 /// For a clause that does not begin with a name of the user's.
